@@ -1,0 +1,80 @@
+"""Run with `python -m unittest tests.gpu.test_cuda`, which needs only the engine's dependencies."""
+
+import functools
+import unittest
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import torch
+
+from tests import tiny
+from tests.kernel_checks import TOLERANCE, loss_error, lstm_error
+from ulmfit.classifier import ClassifierTuning, finetune_classifier
+from ulmfit.hardware import Hardware
+from ulmfit.kernels.graph import GraphedStep
+from ulmfit.kernels.loss import torch_cross_entropy
+from ulmfit.kernels.lstm import library_lstm, stepwise_lstm
+from ulmfit.language_model import LanguageTuning
+from ulmfit.nn.dropout import NO_DROPOUT, draw_mask
+
+FULL_SIZE = {"steps": 70, "rows": 100, "width": 400, "units": 1152}
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "needs a CUDA GPU")
+class OnCuda(unittest.TestCase):
+    def setUp(self):
+        self.runtime = Hardware().activate()
+
+    def test_triton_cells_match_float64(self):
+        from ulmfit.kernels import triton_cells
+
+        implementation = functools.partial(stepwise_lstm, cells=triton_cells)
+        self.assertLess(lstm_error(implementation, torch.bfloat16, "cuda", **FULL_SIZE), TOLERANCE[torch.bfloat16])
+
+    def test_cudnn_matches_float64(self):
+        for dtype in TOLERANCE:  # cuDNN computes float32 as TF32, so it gets the looser tolerance too
+            self.assertLess(lstm_error(library_lstm, dtype, "cuda", **FULL_SIZE), TOLERANCE[torch.bfloat16])
+
+    def test_losses_match_float64(self):
+        from ulmfit.kernels.triton_loss import triton_cross_entropy
+
+        for cross_entropy in (triton_cross_entropy, torch_cross_entropy):
+            for words in (30_000, 70_001):
+                error = loss_error(cross_entropy, torch.bfloat16, "cuda", rows=300, width=400, words=words)
+                self.assertLess(error, TOLERANCE[torch.bfloat16])
+
+    def test_each_replay_draws_new_masks(self):
+        step = GraphedStep(lambda batch: draw_mask((1000,), 0.5, batch), self.runtime.device)
+        masks = {tuple(step(torch.zeros(1)).tolist()) for _ in range(8)}
+        self.assertEqual(len(masks), 8)
+
+    def test_graphed_training_follows_the_cpu(self):
+        train, validation = (tiny.documents(tiny.rows(count, seed)[0]) for count, seed in [(3000, 0), (200, 1)])
+
+        def curve(runtime, optimizer):
+            settings = LanguageTuning(
+                epochs=2, batch_size=8, window=20, optimizer=optimizer, thaw_epochs=0.1, dropout=NO_DROPOUT
+            )
+            reports = []
+            tiny.language_model().fit(train, validation, settings, runtime, reports.append)
+            return [report.values["loss"] for report in reports if "loss" in report.values]
+
+        for optimizer in ("adamw", "muon"):
+            expected = curve(tiny.CPU, optimizer)
+            for runtime in (self.runtime, replace(self.runtime, dtype=torch.float32)):
+                np.testing.assert_allclose(curve(runtime, optimizer), expected, rtol=0.05)
+            with mock.patch("ulmfit.kernels.graph._has_triton", return_value=False):
+                np.testing.assert_allclose(curve(self.runtime, optimizer), expected, rtol=0.05)
+
+    def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
+        texts, labels = tiny.rows(200)
+        settings = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01)
+        for columns in ([texts], [texts, texts[::-1]]):
+            train = tiny.examples(labels, *columns)
+            model = finetune_classifier(
+                [tiny.language_model()], "single", train, train, settings, self.runtime, tiny.ignore
+            )
+            self.assertGreater(np.mean(model.predict(columns, self.runtime) == labels), 0.9)
+            on_gpu, on_cpu = (model.estimates(train.columns, runtime) for runtime in (self.runtime, tiny.CPU))
+            np.testing.assert_allclose(on_gpu, on_cpu, atol=0.1)

@@ -1,0 +1,1 @@
+"""The ULMFiT engine: tokenizer, AWD-LSTM, kernels and training. It knows nothing of DVC, Prefect or MLflow."""

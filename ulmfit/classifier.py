@@ -1,0 +1,209 @@
+"""The classifier's recipe: fine-tuning, prediction and storing. The directions' networks are averaged as one model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ulmfit.errors import UserError
+from ulmfit.hardware import Runtime
+from ulmfit.labels import KINDS, Labels, Task, labels_from_config, labels_to_config, learn_labels
+from ulmfit.language_model import LanguageModel
+from ulmfit.model_folder import read_weights, reading_model, write_model
+from ulmfit.nn.classifier_network import ClassifierNetwork, Head
+from ulmfit.nn.dropout import NO_DROPOUT, Dropout
+from ulmfit.nn.encoder import Architecture, Encoder
+from ulmfit.settings import About, override
+from ulmfit.text.batches import Texts, length_batches
+from ulmfit.text.documents import Direction, Documents, Integers
+from ulmfit.text.tokenizer import Tokenizer
+from ulmfit.training.loop import Lesson, fit
+from ulmfit.training.reports import Listener
+from ulmfit.training.settings import Training
+
+KIND = "classifier"
+PREDICTION_ROWS = 256
+PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65_536}
+
+Metric = Literal["auto", "accuracy", "macro_f1", "matthews", "pearson", "spearman"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierTuning(Training):
+    epochs: float = 4.0
+    learning_rate: float = 2.5e-3
+    layer_decay: float = 1.2
+    cut_fraction: float = 0.2
+    thaw_epochs: float = 0.15
+    betas: tuple[float, float] = (0.8, 0.99)
+    gradient_clip: float = 1.0
+    dropout: Dropout = Dropout(multiplier=0.2, embedding=0.05, input=0.4, weight=0.5, hidden=0.3, output=0.4)
+    token_budget: Annotated[
+        int, About("tokens in a batch, padding included, at most; it bounds the memory", at_least=1)
+    ] = 32_768
+    label_smoothing: Annotated[float, About("for classes", at_least=0, below=1)] = 0.05
+    metric: Annotated[Metric, About("chooses the epoch to keep, on the validation rows; auto: accuracy or pearson")] = (
+        "auto"
+    )
+    head: Annotated[Head, About("on top of the encoder")] = Head()
+
+    def metric_for(self, task: Task) -> str:
+        suitable = KINDS[task].metrics
+        if self.metric not in ("auto", *suitable):
+            raise UserError(
+                f"The metric {self.metric} does not suit the task {task!r}. Choose from: auto, {', '.join(suitable)}."
+            )
+        return suitable[0] if self.metric == "auto" else self.metric
+
+
+@dataclass(frozen=True)
+class Examples:
+    columns: Sequence[Documents]  # one, or two for pairs
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Classifier:
+    networks: dict[Direction, ClassifierNetwork]
+    tokenizer: Tokenizer
+    labels: Labels
+    head: Head
+    columns: dict[str, object]  # where the texts and the labels came from, for whoever uses the model
+
+    @property
+    def texts(self) -> int:
+        """In one row: two for pairs."""
+        return 2 if next(iter(self.networks.values())).alignment else 1
+
+    def estimates(self, columns: Sequence[Documents], runtime: Runtime) -> np.ndarray:
+        """For each row, in input order: each class's probability, or the number. The mean over the directions."""
+        if len(columns) != self.texts:
+            raise UserError(f"The model takes {self.texts} text(s) in a row, but was given {len(columns)}.")
+        for column in columns:
+            column.require(self.tokenizer)
+        each = [
+            _estimates(network, direction, columns, self.labels, runtime)
+            for direction, network in self.networks.items()
+        ]
+        return np.asarray(np.mean(each, axis=0))
+
+    def predict(self, columns: Sequence[list[str]], runtime: Runtime) -> np.ndarray:
+        return self.labels.decide(
+            self.estimates([Documents.encode(texts, self.tokenizer) for texts in columns], runtime)
+        )
+
+    def save(self, folder: Path) -> None:
+        config = {
+            **labels_to_config(self.labels),
+            "architectures": {
+                direction: asdict(network.encoder.architecture) for direction, network in self.networks.items()
+            },
+            "head": asdict(self.head),
+            "texts": self.texts,
+            "columns": self.columns,
+        }
+        weights: dict[str, Tensor] = {}
+        for direction, network in self.networks.items():
+            weights |= network.state_dict(prefix=f"{direction}.")
+        write_model(folder, KIND, config, weights, self.tokenizer, with_tokenizer=True)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Classifier":
+        tokenizer = Tokenizer.load(folder)
+        with reading_model(folder, KIND, tokenizer) as config:
+            labels, head, weights = (
+                labels_from_config(config),
+                override(Head(), config["head"], "head"),
+                read_weights(folder),
+            )
+            networks = {}
+            for direction, architecture in config["architectures"].items():
+                encoder = Encoder(len(tokenizer), override(Architecture(), architecture, "architecture"))
+                network = networks[direction] = ClassifierNetwork(encoder, head, config["texts"], labels.outputs).eval()
+                network.load_state_dict({name: weights[f"{direction}.{name}"] for name in network.state_dict()})
+            return cls(networks, tokenizer, labels, head, config["columns"])
+
+
+def finetune_classifier(
+    language_models: Sequence[LanguageModel],
+    task: Task,
+    train: Examples,
+    validation: Examples,
+    settings: ClassifierTuning,
+    runtime: Runtime,
+    listener: Listener,
+    columns: dict[str, object] | None = None,
+) -> Classifier:
+    """Trains a network on a copy of each language model's encoder."""
+    labels, networks = learn_labels(task, train.labels), {}
+    for model in language_models:
+        for column in (*train.columns, *validation.columns):
+            column.require(model.tokenizer)
+        torch.manual_seed(settings.seed)
+        encoder = Encoder(len(model.tokenizer), model.network.architecture)
+        encoder.load_state_dict({name: model.network.get_parameter(name) for name in encoder.state_dict()})
+        network = ClassifierNetwork(encoder, settings.head, len(train.columns), labels.outputs).to(runtime.device)
+        fit(
+            _lesson(network, model.direction, labels, train, validation, settings, runtime), settings, runtime, listener
+        )
+        networks[model.direction] = network
+    return Classifier(networks, language_models[0].tokenizer, labels, settings.head, columns or {})
+
+
+def _lesson(
+    network: ClassifierNetwork,
+    direction: Direction,
+    labels: Labels,
+    train: Examples,
+    validation: Examples,
+    settings: ClassifierTuning,
+    runtime: Runtime,
+) -> Lesson[Integers]:
+    lengths, targets, metric = _lengths(train.columns), labels.targets(train.labels), settings.metric_for(labels.task)
+
+    def losses(rows: Integers) -> tuple[Tensor, Tensor]:
+        outputs = network([Texts(column, rows, direction) for column in train.columns], settings.dropout, runtime.dtype)
+        loss = labels.loss(outputs, targets[rows].to(runtime.device), settings.label_smoothing)
+        return loss, loss
+
+    def validate() -> dict[str, float]:
+        if not len(validation.labels):
+            return {}
+        return labels.scores(
+            validation.labels, labels.decide(_estimates(network, direction, validation.columns, labels, runtime))
+        )
+
+    return Lesson(
+        name=direction,
+        network=network,
+        layer_groups=network.layer_groups(),
+        gate_matrices=network.encoder.gate_matrices(),
+        batches=lambda shuffle: length_batches(
+            lengths.clip(max=network.span), settings.batch_size, settings.token_budget, shuffle
+        ),
+        tokens_in=lambda rows: int(lengths[rows].sum()),
+        losses=losses,
+        validate=validate,
+        merit=lambda scores: scores[metric],
+    )
+
+
+@torch.no_grad()
+def _estimates(
+    network: ClassifierNetwork, direction: Direction, columns: Sequence[Documents], labels: Labels, runtime: Runtime
+) -> np.ndarray:
+    network.to(runtime.device).eval()
+    lengths = _lengths(columns).clip(max=network.span)
+    estimates = np.empty((len(lengths), labels.outputs))
+    for rows in length_batches(lengths, PREDICTION_ROWS, PREDICTION_TOKENS[runtime.device.type]):
+        outputs = network([Texts(column, rows, direction) for column in columns], NO_DROPOUT, runtime.dtype)
+        estimates[rows] = labels.estimates(outputs).cpu().numpy()
+    return estimates
+
+
+def _lengths(columns: Sequence[Documents]) -> Integers:
+    return np.stack([column.lengths() for column in columns], axis=1)

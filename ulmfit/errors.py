@@ -1,0 +1,25 @@
+"""Mistakes that the user can put right."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Its message names the cause and the remedy, and is shown without a traceback."""
+
+
+def suggestion(wrong: object, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or all of them where none is near."""
+    names = list(valid)
+    nearest = get_close_matches(str(wrong).lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"error: {error}")

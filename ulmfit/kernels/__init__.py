@@ -1,0 +1,1 @@
+"""The LSTM layer and the decoder's loss, tuned for each device."""

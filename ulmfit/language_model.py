@@ -1,0 +1,188 @@
+"""The language model's recipe: pretraining, fine-tuning, scoring and storing.
+
+A language model's folder holds `tokenizer.model`, and a model folder for each direction: `forward/`, `backward/`.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ulmfit.errors import UserError
+from ulmfit.hardware import Runtime
+from ulmfit.kernels.lstm import State
+from ulmfit.model_folder import read_weights, reading_model, write_model
+from ulmfit.nn.dropout import NO_DROPOUT, Dropout
+from ulmfit.nn.encoder import Architecture
+from ulmfit.nn.language_network import LanguageNetwork
+from ulmfit.settings import About, override
+from ulmfit.text.documents import Direction, Documents
+from ulmfit.text.tokenizer import TOKENIZER_FILE, Tokenizer
+from ulmfit.text.windows import Windows
+from ulmfit.training.loop import Lesson, fit
+from ulmfit.training.reports import Listener
+from ulmfit.training.settings import Training
+
+KIND = "language model"
+SCORING_WINDOW, SCORING_ROWS = 64, 64
+SCORING_ROW_TOKENS = 2048  # a row starts with no context, so scoring keeps its rows long
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageTraining(Training):
+    max_tokens: Annotated[int, About("cuts the epochs short at this many tokens", at_least=1)] = 10**12
+    window: Annotated[int, About("steps of backpropagation through time", at_least=2)] = 70
+    fewest_steps: Annotated[
+        int, About("a small text gets fewer rows in a batch, to give an epoch this many steps", at_least=1)
+    ] = 32
+    ar: Annotated[float, About("the weight of the penalty on large activations", at_least=0)] = 2.0
+    tar: Annotated[float, About("the weight of the penalty on their change from step to step", at_least=0)] = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining(LanguageTraining):
+    epochs: float = 4.0
+    optimizer: Literal["adamw", "muon"] = "muon"
+    learning_rate: float = 7e-3
+    cut_fraction: float = 0.05
+    rate_ratio: float = 100.0
+    weight_decay: float = 0.1
+    dropout: Dropout = Dropout(multiplier=0.1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageTuning(LanguageTraining):
+    epochs: float = 1.0
+    batch_size: int = 32
+    learning_rate: float = 4e-3
+    layer_decay: float = 1.3
+    thaw_epochs: float = 0.03
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    network: LanguageNetwork
+    tokenizer: Tokenizer
+    direction: Direction
+
+    @classmethod
+    def random(
+        cls, tokenizer: Tokenizer, direction: Direction, architecture: Architecture, seed: int
+    ) -> "LanguageModel":
+        torch.manual_seed(seed)
+        return cls(LanguageNetwork(len(tokenizer), architecture), tokenizer, direction)
+
+    @classmethod
+    def load(cls, folder: Path, direction: Direction) -> "LanguageModel":
+        tokenizer, present = Tokenizer.load(folder), directions_in(folder)
+        if direction not in present:
+            raise UserError(f"{folder} has no {direction} model. Use only the direction that it has: {present[0]}.")
+        with reading_model(folder / direction, KIND, tokenizer) as config:
+            network = LanguageNetwork(len(tokenizer), override(Architecture(), config["architecture"], "architecture"))
+            network.load_state_dict(read_weights(folder / direction))
+        return cls(network.eval(), tokenizer, direction)
+
+    def save(self, folder: Path) -> None:
+        """Writes this direction, and the tokenizer if `folder` has none yet."""
+        if not (folder / TOKENIZER_FILE).exists():
+            self.tokenizer.save(folder)
+        elif Tokenizer.load(folder).fingerprint != self.tokenizer.fingerprint:
+            raise UserError(
+                f"{folder} holds a model with another tokenizer, so it was left alone. Choose another folder."
+            )
+        config = {"direction": self.direction, "architecture": asdict(self.network.architecture)}
+        write_model(
+            folder / self.direction, KIND, config, self.network.state_dict(), self.tokenizer, with_tokenizer=False
+        )
+
+    def fit(
+        self, train: Documents, validation: Documents, settings: LanguageTraining, runtime: Runtime, listener: Listener
+    ) -> dict[str, float]:
+        """Returns the validation scores of the epoch that is kept."""
+        for documents in (train, validation):
+            documents.require(self.tokenizer)
+        if not len(train):
+            raise UserError("There is no text to train the language model on.")
+        network, window = self.network.to(runtime.device), settings.window
+        rows = max(1, min(settings.batch_size, len(train.ids) // (window * settings.fewest_steps)))
+        carried = network.zero_state(rows)
+
+        def losses(batch: Tensor) -> tuple[Tensor, Tensor]:
+            # A CUDA graph needs the state at a fixed address, and the backward pass needs its starting values.
+            start = [State(hidden.clone(), cell.clone()) for hidden, cell in carried]
+            prediction = network.predict(batch, start, settings.dropout, runtime.dtype)
+            for kept, reached in zip(carried, prediction.state, strict=True):
+                kept.hidden.copy_(reached.hidden.detach())
+                kept.cell.copy_(reached.cell.detach())
+            loss = prediction.total_loss / (rows * window)
+            return (
+                loss,
+                loss + settings.ar * prediction.activation_penalty() + settings.tar * prediction.temporal_penalty(),
+            )
+
+        lesson = Lesson(
+            name=self.direction,
+            network=network,
+            layer_groups=network.layer_groups(),
+            gate_matrices=network.gate_matrices(),
+            batches=lambda shuffle: Windows(train, self.direction, rows, window, shuffle),
+            tokens_in=lambda _: rows * window,
+            losses=losses,
+            validate=lambda: self.score(validation, runtime),
+            merit=lambda scores: -scores["loss"],
+            graphable=True,
+        )
+        return fit(
+            lesson,
+            replace(settings, epochs=min(settings.epochs, settings.max_tokens / len(train.ids))),
+            runtime,
+            listener,
+        )
+
+    @torch.no_grad()
+    def score(self, documents: Documents, runtime: Runtime) -> dict[str, float]:
+        """Loss in nats per token, perplexity, and bits per byte of UTF-8 text. Empty if there are no documents."""
+        documents.require(self.tokenizer)
+        if not len(documents):
+            return {}
+        network, tokens = self.network.to(runtime.device), len(documents.ids)
+        rows = min(SCORING_ROWS, math.ceil(tokens / SCORING_ROW_TOKENS))
+        state, nats = network.zero_state(rows), 0.0
+        for batch in Windows(documents, self.direction, rows, SCORING_WINDOW):
+            prediction = network.predict(batch.to(runtime.device), state, NO_DROPOUT, runtime.dtype)
+            state, nats = prediction.state, nats + prediction.total_loss.item()
+        loss = nats / tokens
+        return {
+            "loss": loss,
+            "perplexity": math.exp(loss),
+            "bits_per_byte": nats / math.log(2) / max(1, documents.text_bytes),
+        }
+
+
+def directions_in(folder: Path) -> list[Direction]:
+    directions = [direction for direction in get_args(Direction) if (folder / direction).is_dir()]
+    if not directions:
+        raise UserError(
+            f"{folder} is not a language model: it has no forward/ or backward/. A workspace keeps one in pretrained/."
+        )
+    return directions
+
+
+def stored_architecture(folder: Path, direction: Direction) -> Architecture:
+    with reading_model(folder / direction, KIND, Tokenizer.load(folder)) as config:
+        return override(Architecture(), config["architecture"], "architecture")
+
+
+def unigram_loss(train: Documents, scored: Documents, vocabulary_size: int) -> float:
+    """The loss of a model that only counts tokens: what any language model has to beat."""
+
+    def counts(documents: Documents) -> np.ndarray:
+        chunks = np.array_split(documents.ids, len(documents.ids) // 2**22 + 1)
+        return np.asarray(sum(np.bincount(chunk, minlength=vocabulary_size) for chunk in chunks))
+
+    smoothed = counts(train) + 1
+    return float(-np.average(np.log(smoothed / smoothed.sum()), weights=counts(scored)))

@@ -1,0 +1,67 @@
+"""The encoder under a head of two linear blocks: over pooled outputs for one text, over their alignment for a pair."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ulmfit.nn.alignment import Alignment
+from ulmfit.nn.bpt3c import read
+from ulmfit.nn.dropout import Dropout, dropped
+from ulmfit.nn.encoder import Encoder
+from ulmfit.nn.pooling import concat_pool
+from ulmfit.settings import About
+from ulmfit.text.batches import Texts
+
+FEWEST_NORMALISED_ROWS = 4
+INNER_DROPOUT = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    width: Annotated[int, About("between its two linear blocks", at_least=1)] = 128
+    span: Annotated[
+        int, About("gradients, and a pair's alignment, cover at most a text's last so many tokens", at_least=8)
+    ] = 1024
+
+
+class LinearBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.norm, self.linear = nn.BatchNorm1d(inputs), nn.Linear(inputs, outputs)
+
+    def forward(self, features: Tensor, dropout: float) -> Tensor:
+        # The statistics of a row or two would erase the features, so such a batch takes the running ones.
+        self.norm.train(self.training and len(features) >= FEWEST_NORMALISED_ROWS)
+        outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
+        return outputs
+
+
+class ClassifierNetwork(nn.Module):
+    def __init__(self, encoder: Encoder, head: Head, texts: int, outputs: int) -> None:
+        super().__init__()
+        self.encoder, self.span = encoder, head.span
+        self.alignment = Alignment(encoder.architecture.widths()) if texts == 2 else None
+        self.first_block = LinearBlock(
+            Alignment.features if self.alignment else 3 * encoder.architecture.width, head.width
+        )
+        self.second_block = LinearBlock(head.width, outputs)
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        """From the bottom up: the embedding, each layer, the head."""
+        head = [parameter for name, parameter in self.named_parameters() if not name.startswith("encoder.")]
+        return [[self.encoder.embedding], *(list(layer.parameters()) for layer in self.encoder.layers), head]
+
+    def forward(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> Tensor:
+        draw = self.encoder.draw(len(texts[0].rows), dropout, dtype)
+        readings = [read(self.encoder, column, draw, self.span) for column in texts]
+        if self.alignment:
+            features = self.alignment(*readings, dropout.rate("output"))
+        else:
+            depths, real, earlier = readings[0]
+            features = concat_pool(depths[-1], real, earlier)
+        hidden = functional.relu(self.first_block(features, dropout.rate("output")))
+        outputs: Tensor = self.second_block(hidden, INNER_DROPOUT if dropout.multiplier else 0)
+        return outputs

@@ -1,0 +1,130 @@
+"""The one training loop. What differs between pretraining, LM fine-tuning and the classifier comes in as a `Lesson`."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ulmfit.errors import UserError
+from ulmfit.hardware import Runtime
+from ulmfit.kernels.graph import GraphedStep
+from ulmfit.training.optimizer import Optimizer
+from ulmfit.training.reports import Listener, Report
+from ulmfit.training.schedules import slanted_triangle
+from ulmfit.training.settings import Training
+from ulmfit.training.unfreezing import thaw, thawed_groups
+
+Batch = TypeVar("Batch")
+Batch_co = TypeVar("Batch_co", covariant=True)
+
+REPORTS = 100  # in a short run; reading the loss makes a GPU wait, so it is not read at every step
+MOST_STEPS_BETWEEN_REPORTS = 100
+
+
+class Epoch(Protocol[Batch_co]):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Batch_co]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson(Generic[Batch]):
+    name: str
+    network: nn.Module
+    layer_groups: list[list[nn.Parameter]]  # from the bottom up
+    gate_matrices: list[nn.Parameter]
+    batches: Callable[[np.random.Generator], Epoch[Batch]]
+    tokens_in: Callable[[Batch], int]
+    losses: Callable[[Batch], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
+    validate: Callable[[], dict[str, float]]  # empty where there is nothing to validate on
+    merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
+    graphable: bool = False  # batches are tensors of one shape, and `losses` never waits for the GPU
+
+
+def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Listener) -> dict[str, float]:
+    """Trains `lesson.network` in place, keeps its best epoch's weights, and returns that epoch's validation."""
+
+    def batches(epoch: int) -> Epoch[Any]:
+        return lesson.batches(np.random.default_rng([settings.seed, epoch]))
+
+    # A last, partial epoch has its share of the batches.
+    plan = [
+        math.ceil(len(batches(epoch)) * min(1, settings.epochs - epoch)) for epoch in range(math.ceil(settings.epochs))
+    ]
+    steps, groups = sum(plan), lesson.layer_groups
+    optimizer = Optimizer(groups, lesson.gate_matrices, settings, runtime)
+    meter = _Meter(lesson.name, steps, listener)
+
+    def step(batch: Any) -> Tensor:
+        loss, objective = lesson.losses(batch)
+        optimizer.descend(objective)
+        return loss.detach()
+
+    torch.manual_seed(settings.seed)
+    thawed, best_scores, best_weights = 0, dict[str, float](), None
+    for epoch, count in enumerate(plan):
+        lesson.network.train()
+        meter.resume()
+        epoch_batches = batches(epoch)
+        for index, batch in enumerate(itertools.islice(epoch_batches, count)):
+            if thawed != (
+                thawed := thawed_groups(epoch + index / len(epoch_batches), settings.thaw_epochs, len(groups))
+            ):
+                thaw(groups, thawed)
+                run = GraphedStep(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
+            share = slanted_triangle(meter.step, steps, settings.cut_fraction, settings.rate_ratio)
+            optimizer.scale_rates(share)
+            meter.count(
+                run(batch), lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count
+            )
+        lesson.network.eval()
+        if scores := lesson.validate():
+            meter.report({f"validation_{name}": value for name, value in scores.items()})
+            if not best_scores or lesson.merit(scores) >= lesson.merit(best_scores):
+                best_scores = scores
+                best_weights = {name: value.clone() for name, value in lesson.network.state_dict().items()}
+    if best_weights is not None:
+        lesson.network.load_state_dict(best_weights)
+    _require_finite(all(parameter.isfinite().all() for parameter in lesson.network.parameters()), meter.step)
+    thaw(groups, len(groups))
+    lesson.network.eval()
+    return best_scores or lesson.validate()
+
+
+class _Meter:
+    """Counts steps, tokens and time, and reports the mean loss every few steps."""
+
+    def __init__(self, name: str, steps: int, listener: Listener) -> None:
+        self._name, self._steps, self._listener = name, steps, listener
+        self._interval = min(MOST_STEPS_BETWEEN_REPORTS, math.ceil(steps / REPORTS))
+        self._losses: list[Tensor] = []
+        self._seconds = 0.0
+        self.step = self._tokens = 0
+
+    def resume(self) -> None:
+        self._started = time.perf_counter() - self._seconds
+
+    def count(self, loss: Tensor, tokens: int, learning_rate: float, ends_epoch: bool) -> None:
+        self.step += 1
+        self._tokens += tokens
+        self._losses.append(loss)
+        if ends_epoch or len(self._losses) == self._interval:
+            mean, self._losses = torch.stack(self._losses).mean().item(), []
+            self._seconds = time.perf_counter() - self._started
+            self.report({"loss": mean, "learning_rate": learning_rate})
+
+    def report(self, values: dict[str, float]) -> None:
+        _require_finite(all(map(math.isfinite, values.values())), self.step)
+        self._listener(Report(self._name, self.step, self._steps, self._tokens, self._seconds, values))
+
+
+def _require_finite(finite: bool, step: int) -> None:
+    if not finite:
+        raise UserError(
+            f"Training diverged by step {step}: the loss or the weights are not finite. Lower learning_rate."
+        )

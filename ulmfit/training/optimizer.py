@@ -1,0 +1,56 @@
+"""AdamW, and optionally Muon, with a learning rate for each layer group.
+
+Rates and step counts are tensors on the device, so that a CUDA graph can hold the update while the schedule moves on.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from ulmfit.hardware import Runtime
+from ulmfit.training.muon import muon_update
+from ulmfit.training.schedules import discriminative_rates
+from ulmfit.training.settings import Training
+
+
+class Optimizer:
+    def __init__(
+        self, groups: list[list[nn.Parameter]], gate_matrices: list[nn.Parameter], settings: Training, runtime: Runtime
+    ) -> None:
+        self._groups, self._settings, self._dtype = groups, settings, runtime.dtype
+        self._parameters = [parameter for group in groups for parameter in group]
+        self._muon = set(gate_matrices if settings.optimizer == "muon" else [])
+        self._peaks = torch.tensor(
+            discriminative_rates(settings.learning_rate, settings.layer_decay, len(groups)), device=runtime.device
+        )
+        self._rates = self._peaks.clone()
+        self._momenta = {parameter: torch.zeros_like(parameter) for parameter in self._parameters}
+        adaptive = [parameter for parameter in self._parameters if parameter not in self._muon]
+        self._squares = {parameter: torch.zeros_like(parameter) for parameter in adaptive}
+        self._steps = {parameter: parameter.new_zeros(()) for parameter in adaptive}
+
+    def scale_rates(self, share: float) -> None:
+        torch.mul(self._peaks, share, out=self._rates)
+
+    def descend(self, objective: Tensor) -> None:
+        """One update of the parameters that are not frozen."""
+        objective.backward()
+        nn.utils.clip_grad_norm_(self._parameters, self._settings.gradient_clip)
+        with torch.no_grad():
+            for group, rate in zip(self._groups, self._rates, strict=True):
+                for parameter in group:
+                    if parameter.grad is not None:
+                        self._update(parameter, parameter.grad, rate)
+                        parameter.grad = None
+
+    def _update(self, parameter: nn.Parameter, gradient: Tensor, rate: Tensor) -> None:
+        decay = self._settings.weight_decay if parameter.ndim > 1 else 0.0
+        momentum = self._momenta[parameter]
+        if parameter in self._muon:
+            parameter.sub_(muon_update(gradient, momentum, self._dtype).add_(parameter, alpha=decay).mul_(rate))
+            return
+        beta1, beta2 = self._settings.betas
+        adamw(
+            [parameter], [gradient], [momentum], [self._squares[parameter]], [], [self._steps[parameter]],
+            fused=True, amsgrad=False, beta1=beta1, beta2=beta2, lr=rate, weight_decay=decay, eps=1e-8, maximize=False,
+        )  # fmt: skip

@@ -1,0 +1,32 @@
+"""What the three kinds of training have in common. Each recipe's subclass gives its own defaults."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from ulmfit.nn.dropout import Dropout
+from ulmfit.settings import About
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    epochs: Annotated[float, About("may be a fraction", at_least=0)]
+    batch_size: Annotated[int, About("rows in a batch, at most", at_least=1)] = 64
+    optimizer: Annotated[
+        Literal["adamw", "muon"], About("muon: on each gate's block of the LSTM, with AdamW elsewhere")
+    ] = "adamw"
+    learning_rate: Annotated[float, About("the top layer group's peak", above=0)]
+    layer_decay: Annotated[float, About("discriminative rates: each lower group's is divided by this", at_least=1)] = (
+        1.0
+    )
+    cut_fraction: Annotated[
+        float, About("slanted triangle: the share of steps in which the rate rises", at_least=0, below=1)
+    ] = 0.1
+    rate_ratio: Annotated[float, About("slanted triangle: the peak rate over the lowest", at_least=1)] = 32.0
+    thaw_epochs: Annotated[
+        float, About("gradual unfreezing: epochs until the next group thaws; 0 trains all at once", at_least=0)
+    ] = 0.0
+    betas: Annotated[tuple[float, float], About("AdamW's", at_least=0, below=1)] = (0.9, 0.99)
+    weight_decay: Annotated[float, About("decoupled, on matrices only", at_least=0)] = 0.01
+    gradient_clip: Annotated[float, About("the largest norm of the whole gradient", above=0)] = 0.25
+    dropout: Annotated[Dropout, About("AWD-LSTM's five dropouts")] = Dropout()
+    seed: Annotated[int, About("of this stage alone", at_least=0, below=2**63)] = 0
