@@ -153,3 +153,9 @@ def test_the_engine_and_the_gpu_commands_need_no_pipeline_library():
         subprocess.run([sys.executable, "-c", ENGINE_ALONE], stdout=subprocess.PIPE, text=True, check=True).stdout
         == "8\n"
     )
+
+
+def test_a_run_of_a_few_steps_predicts_what_it_learnt():
+    # Batch norm's initial statistics must not outlast a short run.
+    model = trained(tiny.examples(LABELS, TEXTS), settings=replace(SETTINGS, epochs=10, batch_size=100))
+    assert np.mean(model.predict([TEXTS], tiny.CPU) == LABELS) > 0.8

@@ -16,6 +16,7 @@ from ulmfit.settings import About
 from ulmfit.text.batches import Texts
 
 FEWEST_NORMALISED_ROWS = 4
+NORM_MOMENTUM = 0.1
 INNER_DROPOUT = 0.1
 
 
@@ -35,6 +36,9 @@ class LinearBlock(nn.Module):
     def forward(self, features: Tensor, dropout: float) -> Tensor:
         # The statistics of a row or two would erase the features, so such a batch takes the running ones.
         self.norm.train(self.training and len(features) >= FEWEST_NORMALISED_ROWS)
+        if self.norm.training:
+            # A plain mean at first: the initial statistics would outlast a short run, and spoil its predictions.
+            self.norm.momentum = max(NORM_MOMENTUM, 1 / (1 + int(self.norm.get_buffer("num_batches_tracked"))))
         outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
         return outputs
 

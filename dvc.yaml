@@ -1,0 +1,177 @@
+# The only definition of the DAG. It is the same for every workspace: params.yaml says what it runs on.
+#
+# No value from params.yaml goes into a command. DVC tells each process its stage's name in $DVC_STAGE.
+# A stage is given only the params listed for it, and lists the code that its outputs depend on.
+
+stages:
+  check:
+    desc: Refuses bad settings and data. DVC deletes a stage's outputs before it runs, so this comes before them all.
+    cmd: python -P -m tasks check
+    deps: [params.yaml]
+    outs:
+      - work/checked:
+          cache: false
+
+  prepare_corpus:
+    desc: Reads the pretraining text, and splits it into documents.
+    cmd: python -P -m tasks prepare_corpus
+    params: [corpus, pretrain.enabled]
+    deps:
+      - work/checked
+      - ${corpus.path}
+      - tasks/prepare_corpus.py
+      - tasks/data
+      - ulmfit/text
+    outs: [work/corpus]
+
+  tokenize:
+    desc: Trains or copies the tokenizer, and encodes the corpus.
+    cmd: python -P -m tasks tokenize
+    params: [start, tokenize]
+    deps:
+      - work/corpus
+      - ${start}/tokenizer.model
+      - tasks/tokenize.py
+      - tasks/data/stored.py
+      - ulmfit/text
+    outs: [pretrained/tokenizer.model, work/corpus_tokens]
+
+  pretrain:
+    foreach: ${directions}
+    do:
+      desc: Trains the general language model, or copies the one that it starts from.
+      cmd: python -P -m tasks pretrain
+      params: [start, pretrain, hardware]
+      deps:
+        - ${start}
+        - pretrained/tokenizer.model
+        - work/corpus_tokens
+        - tasks/pretrain.py
+        - ulmfit/hardware.py
+        - ulmfit/kernels
+        - ulmfit/language_model.py
+        - ulmfit/model_folder.py
+        - ulmfit/nn
+        - ulmfit/text
+        - ulmfit/training
+      outs: ["pretrained/${item}"]
+      metrics: ["metrics/pretrain/${item}.json"]
+      plots:
+        - plots/pretrain/${item}.json: &curve {x: step, y: loss}
+
+  prepare:
+    foreach: ${targets}
+    do:
+      desc: Reads a target's rows, and sets its validation and test rows aside.
+      cmd: python -P -m tasks prepare
+      params: ["targets.${key}.source"]
+      deps:
+        - work/checked
+        - ${item.source.path}
+        - tasks/prepare.py
+        - tasks/data
+        - ulmfit/text
+      outs: ["work/prepared/${key}"]
+
+  encode:
+    foreach: ${targets}
+    do:
+      desc: Writes a target's token files, which both directions read.
+      cmd: python -P -m tasks encode
+      deps:
+        - work/prepared/${key}
+        - pretrained/tokenizer.model
+        - tasks/encode.py
+        - tasks/data/stored.py
+        - ulmfit/text
+      outs: ["work/encoded/${key}", "language_models/${key}/tokenizer.model"]
+
+  finetune_lm:
+    matrix:
+      target: ${targets}
+      direction: ${directions}
+    desc: Adapts the language model to a target's training and unlabelled text.
+    cmd: python -P -m tasks finetune_lm
+    params: [finetune_lm, "targets.${item.target}.finetune_lm", hardware]
+    deps:
+      - pretrained/tokenizer.model
+      - pretrained/${item.direction}
+      - work/encoded/${item.target}
+      - tasks/finetune_lm.py
+      - ulmfit/hardware.py
+      - ulmfit/kernels
+      - ulmfit/language_model.py
+      - ulmfit/model_folder.py
+      - ulmfit/nn
+      - ulmfit/text
+      - ulmfit/training
+    outs: ["language_models/${item.target}/${item.direction}"]
+    metrics: ["metrics/finetune_lm/${item.target}-${item.direction}.json"]
+    plots:
+      - plots/finetune_lm/${item.target}-${item.direction}.json: *curve
+
+  finetune_classifier:
+    foreach: ${targets}
+    do:
+      desc: Trains a target's classifier, in every direction.
+      cmd: python -P -m tasks finetune_classifier
+      params: [finetune_classifier, "targets.${key}.finetune_classifier", directions, hardware]
+      deps:
+        - language_models/${key}
+        - work/prepared/${key}
+        - work/encoded/${key}
+        - tasks/finetune_classifier.py
+        - tasks/data/stored.py
+        - ulmfit/classifier.py
+        - ulmfit/hardware.py
+        - ulmfit/kernels
+        - ulmfit/labels.py
+        - ulmfit/language_model.py
+        - ulmfit/metrics.py
+        - ulmfit/model_folder.py
+        - ulmfit/nn
+        - ulmfit/text
+        - ulmfit/training
+      outs: ["models/${key}"]
+      plots:
+        - plots/finetune_classifier/${key}.json: *curve
+
+  evaluate:
+    foreach: ${targets}
+    do:
+      desc: Scores a target's classifier on the test rows, and predicts the rows that have no labels.
+      cmd: python -P -m tasks evaluate
+      params: [hardware]
+      deps:
+        - models/${key}
+        - work/prepared/${key}
+        - work/encoded/${key}
+        - tasks/evaluate.py
+        - tasks/data/stored.py
+        - ulmfit/classifier.py
+        - ulmfit/hardware.py
+        - ulmfit/kernels
+        - ulmfit/labels.py
+        - ulmfit/metrics.py
+        - ulmfit/model_folder.py
+        - ulmfit/nn
+        - ulmfit/text
+      outs: ["predictions/${key}"]
+      metrics: ["metrics/${key}.json"]
+      plots:
+        - plots/evaluate/${key}.json: {template: confusion, x: actual, y: predicted}
+
+  glue:
+    desc: GLUE's scores and a submission, from the targets that are GLUE tasks.
+    cmd: python -P -m tasks glue
+    params: [glue, targets]
+    deps: [metrics, predictions, tasks/glue.py, tasks/data/glue_tasks.py, tasks/data/source.py]
+    outs: [results/glue-submission.zip]
+    metrics: [results/glue.json]
+
+  summary:
+    desc: All scores on one page.
+    cmd: python -P -m tasks summary
+    params: [directions, targets]
+    deps: [metrics, results/glue.json, tasks/summary.py]
+    outs: [results/summary.md]

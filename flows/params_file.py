@@ -1,0 +1,82 @@
+"""Writes `params.yaml` with each setting's meaning beside it, and applies `--set` to its contents."""
+
+import dataclasses
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import YAMLError
+
+from tasks.data.source import Source
+from tasks.params import Params
+from ulmfit.errors import UserError
+from ulmfit.settings import described_fields
+
+HEADER = """\
+# All settings of the DAG in dvc.yaml. Edit them, then run `dvc repro` or `ulmfit run`.
+# A target's source lists only what differs from the defaults: see docs/data.md in ulmfit's repository.
+
+"""
+COMMENT_COLUMN = 32
+
+
+def render(params: Params) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 200
+    yaml.dump(_commented(params), text)
+    return HEADER + text.getvalue()
+
+
+def plain(settings: Any) -> Any:
+    """As `params.yaml` would hold them."""
+    if dataclasses.is_dataclass(settings):
+        values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+        if isinstance(settings, Source):
+            values = {
+                name: value for name, value in values.items() if name == "path" or value != getattr(Source(), name)
+            }
+        return plain(values)
+    if isinstance(settings, dict):
+        return {name: plain(value) for name, value in settings.items()}
+    return list(settings) if isinstance(settings, tuple) else settings
+
+
+def apply_assignments(written: dict[str, Any], assignments: Iterable[str]) -> None:
+    """Each is `section.key=VALUE`, with the value in YAML."""
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        try:
+            value = YAML(typ="safe").load(text)
+        except YAMLError:
+            equals = ""
+        if not equals:
+            raise UserError(
+                f"--set takes KEY=VALUE with the value in YAML, such as pretrain.epochs=2, not {assignment!r}."
+            )
+        *sections, name = key.strip().split(".")
+        place = written
+        for section in sections:
+            place = place.setdefault(section, {})
+            if not isinstance(place, dict):
+                raise UserError(f"There is no setting {key}: {section} is not a section.")
+        place[name] = value
+
+
+def _commented(settings: Any) -> CommentedMap:
+    section = CommentedMap()
+    for name, (_, about) in described_fields(type(settings)).items():
+        value = getattr(settings, name)
+        section[name] = _commented(value) if dataclasses.is_dataclass(value) else _with_inline_lists(plain(value))
+        section.yaml_add_eol_comment(about.meaning, name, column=COMMENT_COLUMN)
+    return section
+
+
+def _with_inline_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return CommentedMap({name: _with_inline_lists(item) for name, item in value.items()})
+    if isinstance(value, list):
+        value = CommentedSeq(value)
+        value.fa.set_flow_style()
+    return value

@@ -1,0 +1,70 @@
+"""The three presets. Each says only how it differs from the settings' defaults."""
+
+from typing import Any, Literal
+
+Preset = Literal["demo", "benchmarks", "paper"]
+
+_SAMPLE_NOTE = "Demo sample, model-written and model-labelled. Not a benchmark score."
+
+
+def _sample(path: str, **source: Any) -> dict[str, Any]:
+    return {"source": {"path": f"sample/{path}", **source, "note": _SAMPLE_NOTE}}
+
+
+def _sample_pairs(path: str, **source: Any) -> dict[str, Any]:
+    return _sample(path, **{"text": ["sentence1", "sentence2"], "test": "validation"} | source)
+
+
+DEMO: dict[str, Any] = {
+    "corpus": {"path": "sample/corpus.txt", "validation_share": 0.1},
+    "pretrain": {"enabled": True, "epochs": 1, "optimizer": "adamw", "learning_rate": 3e-4, "fewest_steps": 8},
+    "finetune_lm": {"learning_rate": 2e-3, "fewest_steps": 8},
+    "finetune_classifier": {"batch_size": 16},
+    "targets": {
+        "tickets": _sample("tickets.csv"),
+        "paraphrase": _sample_pairs("paraphrase", classes=["different", "same"], positive="same"),
+        "similarity": _sample_pairs("similarity", task="regression"),
+        "entailment": _sample_pairs(
+            "entailment", text=["premise", "hypothesis"], classes=["entailment", "neutral", "contradiction"]
+        ),
+    },
+}
+
+# Howard and Ruder 2018, section 4.1.
+_PAPER_TUNING = {
+    "batch_size": 64,
+    "optimizer": "adamw",
+    "layer_decay": 2.6,
+    "cut_fraction": 0.1,
+    "rate_ratio": 32,
+    "betas": [0.7, 0.99],
+    "dropout": {"multiplier": 1, "embedding": 0.05, "input": 0.4, "weight": 0.5, "hidden": 0.3, "output": 0.4},
+}
+
+PAPER: dict[str, Any] = {
+    "tokenize": {"train": True, "vocabulary_size": 30_000, "excerpts": 200_000},
+    "pretrain": {
+        "enabled": True,
+        "random_weights": True,
+        "epochs": 12,
+        "batch_size": 128,
+        "optimizer": "adamw",
+        "learning_rate": 6e-3,
+    },
+    "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "thaw_epochs": 0, "fewest_steps": 1},
+    "finetune_classifier": _PAPER_TUNING
+    | {"epochs": 50, "learning_rate": 0.01, "thaw_epochs": 1, "label_smoothing": 0, "head": {"width": 50}},
+}
+
+PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": {}, "paper": PAPER}
+
+# Large sets need fewer passes, and CoLA is judged by another metric.
+_BENCHMARK_EPOCHS = {"sst2": 2}
+
+
+def target_changes(preset: Preset, name: str) -> dict[str, Any]:
+    """How a preset trains one of the known targets' classifiers."""
+    changes: dict[str, Any] = {"metric": "matthews"} if name == "cola" else {}
+    if preset == "benchmarks" and name in _BENCHMARK_EPOCHS:
+        changes["epochs"] = _BENCHMARK_EPOCHS[name]
+    return changes

@@ -1,0 +1,137 @@
+# All settings of the DAG in dvc.yaml. Edit them, then run `dvc repro` or `ulmfit run`.
+# A target's source lists only what differs from the defaults: see docs/data.md in ulmfit's repository.
+
+hardware:                       # the same seed gives the same weights on the same CPU and threads
+  device: auto                  # auto, cpu, cuda or cuda:N
+  precision: auto               # auto: bfloat16 where the hardware has it
+  threads: 2                    # CPU threads of one stage
+start: ulmfit/pretrained/small  # a language model's folder: ulmfit/pretrained/small or base, or your own
+directions: [forward, backward] # with both, the two classifiers are averaged
+corpus:                         # the text to pretrain on
+  path: sample/corpus.txt       # a file, a folder with a file for each split, or a .hub file that names a Hugging Face data set
+  text: text                    # the text's column, in tables
+  layout: documents             # a row is a document, or a line of WikiText
+  validation_share: 0.1         # of the documents, where there is no validation split
+tokenize:                       # the sentencepiece tokenizer
+  vocabulary_size: 16384        # pieces; fewer if the text is too small for them
+  excerpts: 50000               # learn from this many random excerpts of up to 1000 characters
+  train: false                  # learn a new tokenizer from the corpus; otherwise keep that of `start`
+pretrain:                       # the general language model
+  epochs: 1.0                   # may be a fraction
+  batch_size: 64                # rows in a batch, at most
+  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  learning_rate: 0.0003         # the top layer group's peak
+  layer_decay: 1.0              # discriminative rates: each lower group's is divided by this
+  cut_fraction: 0.05            # slanted triangle: the share of steps in which the rate rises
+  rate_ratio: 100.0             # slanted triangle: the peak rate over the lowest
+  thaw_epochs: 0.0              # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  betas: [0.9, 0.99]            # AdamW's
+  weight_decay: 0.1             # decoupled, on matrices only
+  gradient_clip: 0.25           # the largest norm of the whole gradient
+  dropout:                      # AWD-LSTM's five dropouts
+    multiplier: 0.1             # scales all five rates
+    embedding: 0.02             # whole words
+    input: 0.25                 # the first layer's input
+    weight: 0.2                 # the hidden-to-hidden weights
+    hidden: 0.15                # between layers
+    output: 0.1                 # the last layer's output
+  seed: 0                       # of this stage alone
+  max_tokens: 1000000000000     # cuts the epochs short at this many tokens
+  window: 70                    # steps of backpropagation through time
+  fewest_steps: 8               # a small text gets fewer rows in a batch, to give an epoch this many steps
+  ar: 2.0                       # the weight of the penalty on large activations
+  tar: 1.0                      # the weight of the penalty on their change from step to step
+  enabled: true                 # train on the corpus; otherwise use `start` as it is
+  random_weights: false         # start from random weights, not from those of `start`
+  architecture:                 # of random weights
+    width: 256                  # of the embeddings and the last layer
+    hidden: 512                 # of the other layers
+    layers: 3                   # LSTM layers
+finetune_lm:                    # the language model, on each target's text
+  epochs: 1.0                   # may be a fraction
+  batch_size: 32                # rows in a batch, at most
+  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  learning_rate: 0.002          # the top layer group's peak
+  layer_decay: 1.3              # discriminative rates: each lower group's is divided by this
+  cut_fraction: 0.1             # slanted triangle: the share of steps in which the rate rises
+  rate_ratio: 32.0              # slanted triangle: the peak rate over the lowest
+  thaw_epochs: 0.03             # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  betas: [0.9, 0.99]            # AdamW's
+  weight_decay: 0.01            # decoupled, on matrices only
+  gradient_clip: 0.25           # the largest norm of the whole gradient
+  dropout:                      # AWD-LSTM's five dropouts
+    multiplier: 1.0             # scales all five rates
+    embedding: 0.02             # whole words
+    input: 0.25                 # the first layer's input
+    weight: 0.2                 # the hidden-to-hidden weights
+    hidden: 0.15                # between layers
+    output: 0.1                 # the last layer's output
+  seed: 0                       # of this stage alone
+  max_tokens: 1000000000000     # cuts the epochs short at this many tokens
+  window: 70                    # steps of backpropagation through time
+  fewest_steps: 8               # a small text gets fewer rows in a batch, to give an epoch this many steps
+  ar: 2.0                       # the weight of the penalty on large activations
+  tar: 1.0                      # the weight of the penalty on their change from step to step
+finetune_classifier:            # each target's classifier
+  epochs: 4.0                   # may be a fraction
+  batch_size: 16                # rows in a batch, at most
+  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  learning_rate: 0.0025         # the top layer group's peak
+  layer_decay: 1.2              # discriminative rates: each lower group's is divided by this
+  cut_fraction: 0.2             # slanted triangle: the share of steps in which the rate rises
+  rate_ratio: 32.0              # slanted triangle: the peak rate over the lowest
+  thaw_epochs: 0.15             # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  betas: [0.8, 0.99]            # AdamW's
+  weight_decay: 0.01            # decoupled, on matrices only
+  gradient_clip: 1.0            # the largest norm of the whole gradient
+  dropout:                      # AWD-LSTM's five dropouts
+    multiplier: 0.2             # scales all five rates
+    embedding: 0.05             # whole words
+    input: 0.4                  # the first layer's input
+    weight: 0.5                 # the hidden-to-hidden weights
+    hidden: 0.3                 # between layers
+    output: 0.4                 # the last layer's output
+  seed: 0                       # of this stage alone
+  token_budget: 32768           # tokens in a batch, padding included, at most; it bounds the memory
+  label_smoothing: 0.05         # for classes
+  metric: auto                  # chooses the epoch to keep, on the validation rows; auto: accuracy or pearson
+  head:                         # on top of the encoder
+    width: 128                  # between its two linear blocks
+    span: 1024                  # gradients, and a pair's alignment, cover at most a text's last so many tokens
+glue:                           # for the targets that are GLUE tasks
+  wnli: majority                # what the overall score takes for WNLI, whose dev set reuses training sentences with the other label
+targets:                        # the labelled data sets
+  tickets:
+    source:
+      path: sample/tickets.csv
+      note: Demo sample, model-written and model-labelled. Not a benchmark score.
+    finetune_lm: {}
+    finetune_classifier: {}
+  paraphrase:
+    source:
+      path: sample/paraphrase
+      text: [sentence1, sentence2]
+      classes: [different, same]
+      positive: same
+      test: validation
+      note: Demo sample, model-written and model-labelled. Not a benchmark score.
+    finetune_lm: {}
+    finetune_classifier: {}
+  similarity:
+    source:
+      path: sample/similarity
+      text: [sentence1, sentence2]
+      task: regression
+      test: validation
+      note: Demo sample, model-written and model-labelled. Not a benchmark score.
+    finetune_lm: {}
+    finetune_classifier: {}
+  entailment:
+    source:
+      path: sample/entailment
+      text: [premise, hypothesis]
+      classes: [entailment, neutral, contradiction]
+      test: validation
+      note: Demo sample, model-written and model-labelled. Not a benchmark score.
+    finetune_lm: {}
+    finetune_classifier: {}

@@ -1,0 +1,36 @@
+"""Stage `check`: refuses bad settings and data before any other stage starts, so that earlier results stay whole.
+
+Its output never changes, so its rerun after an edit to `params.yaml` reruns nothing else.
+"""
+
+import hashlib
+from pathlib import Path
+
+from tasks.data.source import Source
+from tasks.layout import PREDICTIONS, WORK, link_code
+from tasks.params import check_inputs, parse_params
+from tasks.prepare import read_target
+from tasks.stage import Stage, read_params
+from ulmfit.files import files_in
+
+SOURCES_READ = WORK / "sources_read"
+
+
+def run(stage: Stage) -> None:
+    link_code(Path())  # a clone of a workspace has no links yet
+    params = parse_params(read_params())
+    params.hardware.chosen_device()
+    check_inputs(params, Path())
+    SOURCES_READ.mkdir(parents=True, exist_ok=True)
+    for target in params.targets.values():
+        # A source is read once, so that editing another setting is quick and needs no network.
+        if not (mark := SOURCES_READ / _signature(target.source)).exists():
+            read_target(target.source)
+            mark.touch()
+    PREDICTIONS.mkdir(exist_ok=True)  # `glue` depends on it, with or without targets
+    (WORK / "checked").write_bytes(b"The settings and the data were found usable.\n")
+
+
+def _signature(source: Source) -> str:
+    files = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files_in(Path(source.path))]
+    return hashlib.sha256(repr((source, files)).encode()).hexdigest()

@@ -1,0 +1,41 @@
+"""Reads the DAG from DVC. These calls are not a documented API, so they all stand here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dvc.exceptions import DvcException
+from dvc.parsing import DataResolver
+from dvc.repo import Repo
+from dvc.utils.serialize import load_yaml
+
+from ulmfit.errors import UserError
+
+
+def stage_definition(name: str) -> dict[str, Any]:
+    """A stage's entry in `dvc.yaml`, filled in. It does not read `dvc.lock`, which another stage may be writing."""
+    with _repository() as repo:
+        definition: dict[str, Any] = DataResolver(repo, repo.root_dir, load_yaml("dvc.yaml")).resolve_one(name)[name]
+    return definition
+
+
+def upstream_stages() -> dict[str, set[str]]:
+    """Each stage, and those whose outputs it reads."""
+    with _repository() as repo:
+        graph = repo.index.graph
+        return {stage.addressing: {other.addressing for other in graph.successors(stage)} for stage in graph}
+
+
+def changed_stages() -> set[str]:
+    with _repository() as repo:
+        return set(repo.status())
+
+
+@contextmanager
+def _repository() -> Iterator[Any]:
+    try:
+        with Repo(str(Path.cwd())) as repo:
+            yield repo
+    except DvcException as error:
+        raise UserError(f"DVC says: {error}") from error

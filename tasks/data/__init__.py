@@ -1,0 +1,1 @@
+"""Data sources: how they are described, found, read and cleaned."""

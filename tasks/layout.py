@@ -1,0 +1,36 @@
+"""Where things lie in a workspace. Stages run in its root. `dvc.yaml` declares the same paths."""
+
+import os
+from pathlib import Path
+
+import tasks
+import ulmfit
+
+PARAMS = Path("params.yaml")
+WORK = Path("work")
+CORPUS = WORK / "corpus"
+CORPUS_TOKENS = WORK / "corpus_tokens"
+PREPARED = WORK / "prepared"
+ENCODED = WORK / "encoded"
+PRETRAINED = Path("pretrained")
+LANGUAGE_MODELS = Path("language_models")
+MODELS = Path("models")
+PREDICTIONS = Path("predictions")
+METRICS = Path("metrics")
+PLOTS = Path("plots")
+RESULTS = Path("results")
+MLFLOW_DATABASE = Path("mlflow.db")
+MLFLOW_ARTIFACTS = Path("mlartifacts")
+
+OUTPUT_FOLDERS = [WORK, PRETRAINED, LANGUAGE_MODELS, MODELS, PREDICTIONS, METRICS, PLOTS, RESULTS, MLFLOW_ARTIFACTS]
+CODE = {package.__name__: Path(package.__path__[0]).resolve() for package in (ulmfit, tasks)}
+
+
+def link_code(root: Path) -> None:
+    """Stages depend on the installed code through links, so that an upgrade reruns the stages that it affects."""
+    for name, installed in CODE.items():
+        link = root / name
+        if link.is_symlink() and link.resolve() != installed:
+            link.unlink()
+        if not os.path.lexists(link):
+            link.symlink_to(installed, target_is_directory=True)

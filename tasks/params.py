@@ -1,0 +1,114 @@
+"""The whole of `params.yaml`, and the rules that hold between its settings."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from tasks.data.source import Corpus, Source
+from tasks.data.splits import require_path
+from tasks.glue import Glue
+from tasks.pretrain import Pretrain
+from tasks.stage import look_up
+from tasks.tokenize import Tokenize
+from ulmfit.classifier import ClassifierTuning
+from ulmfit.errors import UserError
+from ulmfit.hardware import Hardware
+from ulmfit.language_model import LanguageModel, LanguageTuning
+from ulmfit.settings import About, described_fields, override
+from ulmfit.text.documents import Direction
+from ulmfit.text.tokenizer import Tokenizer
+
+SHIPPED = "ulmfit/pretrained"
+RESERVED_SPLITS = ("train", "validation", "test", "unlabeled")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    source: Annotated[Source, About("its data")] = Source()
+    finetune_lm: Annotated[dict[str, Any], About("changes to that section, for this target")] = field(
+        default_factory=dict
+    )
+    finetune_classifier: Annotated[dict[str, Any], About("likewise")] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    hardware: Annotated[Hardware, About("the same seed gives the same weights on the same CPU and threads")] = (
+        Hardware()
+    )
+    start: Annotated[str, About(f"a language model's folder: {SHIPPED}/small or base, or your own")] = (
+        f"{SHIPPED}/small"
+    )
+    directions: Annotated[tuple[Direction, ...], About("with both, the two classifiers are averaged")] = (
+        "forward",
+        "backward",
+    )
+    corpus: Annotated[Corpus, About("the text to pretrain on")] = Corpus()
+    tokenize: Annotated[Tokenize, About("the sentencepiece tokenizer")] = Tokenize()
+    pretrain: Annotated[Pretrain, About("the general language model")] = Pretrain()
+    finetune_lm: Annotated[LanguageTuning, About("the language model, on each target's text")] = LanguageTuning()
+    finetune_classifier: Annotated[ClassifierTuning, About("each target's classifier")] = ClassifierTuning()
+    glue: Annotated[Glue, About("for the targets that are GLUE tasks")] = Glue()
+    targets: Annotated[dict[str, Target], About("the labelled data sets")] = field(default_factory=dict)
+
+
+def parse_params(written: Any) -> Params:
+    """Refuses unknown names, bad values, and settings that cannot work together."""
+    params = override(Params(), written)
+    # DVC reads these keys itself, so they cannot be left to their defaults.
+    target_keys = [
+        f"targets.{name}.{key}" for name in params.targets for key in (*described_fields(Target), "source.path")
+    ]
+    for key in [*described_fields(Params), "corpus.path", "pretrain.enabled", *target_keys]:
+        look_up(written, key)
+    directions = written["directions"]
+    if not (isinstance(directions, list) and directions and len(set(directions)) == len(directions)):
+        raise UserError("directions must be [forward], [backward] or [forward, backward].")
+    if params.tokenize.train and not params.pretrain.random_weights:
+        raise UserError(
+            "A new tokenizer does not fit the weights of `start`. Set pretrain.random_weights, or unset tokenize.train."
+        )
+    if params.pretrain.random_weights and not params.pretrain.enabled:
+        raise UserError(
+            "pretrain.random_weights needs pretrain.enabled. To leave them random, set pretrain.epochs to 0."
+        )
+    for name, target in params.targets.items():
+        _check_target(params, target, f"targets.{name}")
+    for task, count in Counter(target.source.glue_task for target in params.targets.values()).items():
+        if task != "none" and count > 1:
+            raise UserError(f"{count} targets have glue_task: {task}. Keep it on the one that should count.")
+    return params
+
+
+def check_inputs(params: Params, root: Path) -> None:
+    """Refuses paths that lead nowhere, and a `start` that cannot be used."""
+    for path in [params.start, params.corpus.path, *(target.source.path for target in params.targets.values())]:
+        if not path:
+            raise UserError("A path in params.yaml is empty. Name a file or a folder.")
+        require_path(root / path)
+    Tokenizer.load(root / params.start)
+    if not params.pretrain.random_weights:
+        for direction in params.directions:
+            LanguageModel.load(root / params.start, direction)
+
+
+def _check_target(params: Params, target: Target, path: str) -> None:
+    source = target.source
+    override(params.finetune_lm, target.finetune_lm, f"{path}.finetune_lm")
+    override(params.finetune_classifier, target.finetune_classifier, f"{path}.finetune_classifier").metric_for(
+        source.task
+    )
+    if not source.text or (len(source.text) > 2 and not source.join):
+        raise UserError(
+            f"{path}.source.text must name one column, or two for pairs. To read more as one text, set join."
+        )
+    if source.label in source.text:
+        raise UserError(f"{path}.source has {source.label!r} as both the label and a text. Name different columns.")
+    if {source.test, *source.more_tests.values()} & {source.train, *source.unlabeled}:
+        raise UserError(f"{path}.source scores a split that it also trains on. Name different splits.")
+    for name, count in Counter([*RESERVED_SPLITS, *source.more_tests, *source.predict]).items():
+        if count > 1:
+            raise UserError(
+                f"{path}.source cannot give the name {name!r} to one of more_tests or predict: it is taken."
+            )

@@ -1,0 +1,54 @@
+"""Stage `pretrain@direction`: trains the general language model, or copies the one that it starts from."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tasks.layout import CORPUS_TOKENS, METRICS, PRETRAINED
+from tasks.stage import Stage
+from tasks.tracking import track_training, write_curve
+from ulmfit.files import write_json
+from ulmfit.hardware import Hardware
+from ulmfit.language_model import LanguageModel, Pretraining, unigram_loss
+from ulmfit.nn.encoder import Architecture
+from ulmfit.settings import About
+from ulmfit.text.documents import Documents
+from ulmfit.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretrain(Pretraining):
+    enabled: Annotated[bool, About("train on the corpus; otherwise use `start` as it is")] = False
+    random_weights: Annotated[bool, About("start from random weights, not from those of `start`")] = False
+    architecture: Annotated[Architecture, About("of random weights")] = Architecture()
+
+
+def run(stage: Stage) -> None:
+    settings, start, direction = stage.settings("pretrain", Pretrain()), Path(stage.params["start"]), stage.direction
+    metrics_file = METRICS / "pretrain" / f"{direction}.json"
+    if not settings.enabled:
+        shutil.copytree(start / direction, PRETRAINED / direction, copy_function=shutil.copyfile)
+        write_json(metrics_file, {"tokens": 0})
+        write_curve(stage, [])
+        return
+
+    hardware = stage.settings("hardware", Hardware())
+    runtime = hardware.activate()
+    train, validation, test = (Documents.open(CORPUS_TOKENS / split) for split in ("train", "validation", "test"))
+    if settings.random_weights:
+        model = LanguageModel.random(Tokenizer.load(PRETRAINED), direction, settings.architecture, settings.seed)
+    else:
+        model = LanguageModel.load(start, direction)
+    upstream = {} if settings.random_weights else {"start": start / direction}
+    with track_training(stage, settings, hardware, upstream, PRETRAINED / direction) as tracked:
+        model.fit(train, validation, settings, runtime, tracked.listener)
+        model.save(PRETRAINED)
+        scores = {"tokens": float(tracked.tokens)}
+        for split, documents in [("validation", validation), ("test", test)]:
+            if len(documents):
+                measured = model.score(documents, runtime) | {
+                    "unigram_loss": unigram_loss(train, documents, len(model.tokenizer))
+                }
+                scores |= {f"{split}_{name}": value for name, value in measured.items()}
+        tracked.record_scores(scores, metrics_file)

@@ -1,0 +1,150 @@
+"""Each training stage as an MLflow run. Runs are linked by the hash of the model that one wrote and another read."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tasks.layout import PLOTS
+from tasks.mlflow_store import open_experiment
+from tasks.stage import Stage
+from ulmfit.files import content_hash, write_json
+from ulmfit.hardware import Hardware
+from ulmfit.model_folder import CONFIG
+from ulmfit.training.progress import show_progress
+from ulmfit.training.reports import Listener, Report, broadcast
+from ulmfit.training.settings import Training
+
+SECONDS_BETWEEN_WRITES = 10
+SAMPLED = " (sampled)"
+
+
+class Run:
+    listener: Listener
+
+    def __init__(self, stage: Stage, continuing: Path | None = None) -> None:
+        """`continuing` is a model whose own run takes what is logged, if that run is on record."""
+        self._client, self._experiment = open_experiment()
+        self._stage, self._pending, self._written_at = stage, list[tuple[str, float, int, int]](), time.monotonic()
+        self.reports: list[Report] = []
+        self._info: Any = self._maker_of(continuing) if continuing else None
+        if self._info is None:
+            tags = {"stage": stage.kind, "target": stage.target, "fingerprint": stage.fingerprint}
+            self._info = self._client.create_run(self._experiment, tags=tags, run_name=stage.name).info
+        self._id = self._info.run_id
+
+    @property
+    def tokens(self) -> int:
+        return self.reports[-1].tokens if self.reports else 0
+
+    def describe(self, params: Mapping[str, Any], upstream: Mapping[str, Path]) -> None:
+        from mlflow.entities import Param
+
+        self._client.log_batch(self._id, params=[Param(key, str(value)) for key, value in _flattened(params).items()])
+        makers = {name: maker for name, model in upstream.items() if (maker := self._maker_of(model))}
+        links = [
+            f"[{maker.run_name}](#/experiments/{maker.experiment_id}/runs/{maker.run_id})" for maker in makers.values()
+        ]
+        self.tag({f"upstream.{name}": maker.run_id for name, maker in makers.items()})
+        if links:
+            self.tag({"mlflow.note.content": f"Starts from {' and '.join(links)}."})
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            self._client.set_tag(self._id, key, value)
+
+    def mark(self, caveats: Mapping[str, str]) -> None:
+        self.tag(caveats)
+        if "sampled" in caveats:
+            self._client.update_run(self._id, name=self._info.run_name.removesuffix(SAMPLED) + SAMPLED)
+
+    def attach(self, *files: Path) -> None:
+        for file in files:
+            self._client.log_artifact(self._id, str(file), file.parts[0])
+
+    def hear(self, report: Report) -> None:
+        self.reports.append(report)
+        values = report.values | {"tokens_per_second": report.tokens / report.seconds, "seconds": report.seconds}
+        # A classifier's run trains every direction; a language model's, one.
+        prefix = f"{report.name}/" if self._stage.kind == "finetune_classifier" else ""
+        self._log({prefix + key: value for key, value in values.items()}, report.step)
+
+    def record_scores(self, scores: Mapping[str, Any], metrics_file: Path) -> None:
+        """Both for DVC and in the run."""
+        write_json(metrics_file, scores)
+        self.attach(metrics_file)
+        numbers = {key: value for key, value in _flattened(scores).items() if not isinstance(value, str)}
+        self._log(numbers, self.reports[-1].step if self.reports else 0)
+
+    @contextmanager
+    def running(self) -> Iterator["Run"]:
+        status = "FAILED"
+        try:
+            yield self
+            status = "FINISHED"
+        finally:
+            self._flush()
+            if self._info.status == "RUNNING":
+                self._client.set_terminated(self._id, status)
+
+    def _log(self, values: Mapping[str, float], step: int) -> None:
+        self._pending += [(key, value, int(time.time() * 1000), step) for key, value in values.items()]
+        if time.monotonic() - self._written_at > SECONDS_BETWEEN_WRITES:
+            self._flush()
+
+    def _flush(self) -> None:
+        from mlflow.entities import Metric
+
+        self._client.log_batch(self._id, metrics=[Metric(*entry) for entry in self._pending])
+        self._pending, self._written_at = [], time.monotonic()
+
+    def _maker_of(self, model: Path) -> Any:
+        """The latest run that wrote `model`."""
+        runs = self._client.search_runs([self._experiment], f"tags.model_hash = '{content_hash(model)}'", max_results=1)
+        return runs[0].info if runs else None
+
+
+@contextmanager
+def track_training(
+    stage: Stage, settings: Training, hardware: Hardware, upstream: Mapping[str, Path], model: Path
+) -> Iterator[Run]:
+    """The block trains with the run's `listener`, and saves `model`."""
+    with Run(stage).running() as run, show_progress() as progress:
+        run.describe(asdict(settings) | {"hardware": asdict(hardware)}, upstream)
+        run.listener = broadcast(run.hear, progress)
+        yield run
+        run.attach(write_curve(stage, run.reports), model / CONFIG)
+        run.tag({"model_hash": content_hash(model)})
+
+
+@contextmanager
+def track_evaluation(stage: Stage, model: Path) -> Iterator[Run]:
+    """Scores go to the run that trained `model`, where they can be compared by its settings."""
+    with Run(stage, continuing=model).running() as run:
+        yield run
+
+
+def write_curve(stage: Stage, reports: list[Report]) -> Path:
+    """The training loss for `dvc plots`. Steps count on from one direction to the next."""
+    points, names = [], list(dict.fromkeys(report.name for report in reports))
+    for report in reports:
+        if "loss" in report.values:
+            points.append(
+                {
+                    "direction": report.name,
+                    "step": names.index(report.name) * report.steps + report.step,
+                    **report.values,
+                }
+            )
+    file = PLOTS / stage.kind / f"{stage.key}.json"
+    write_json(file, points or [{"step": 0, "loss": None}])  # DVC refuses a plot with no rows
+    return file
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
