@@ -5,7 +5,9 @@ documents of Zipf-distributed ids. The first epoch warms up, and the median of t
 """
 
 import argparse
+import importlib.util
 import statistics
+import sys
 import time
 from typing import Any
 
@@ -66,6 +68,8 @@ def fastai_epochs(documents: np.ndarray, batch_size: int, device: torch.device, 
 
 
 def main() -> None:
+    if not importlib.util.find_spec("fastai"):
+        sys.exit("This benchmark needs fastai 2.8: pip install 'fastai>=2.8,<2.9'.")
     runtime = announced_runtime()
     on_gpu = runtime.device.type == "cuda"
     parser = argparse.ArgumentParser(description=__doc__)

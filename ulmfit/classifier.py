@@ -18,7 +18,7 @@ from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
 from ulmfit.nn.encoder import Architecture, Encoder
 from ulmfit.settings import About, override
-from ulmfit.text.batches import Texts, length_batches
+from ulmfit.text.batches import Texts, prediction_batches, training_batches
 from ulmfit.text.documents import Direction, Documents, Integers
 from ulmfit.text.tokenizer import Tokenizer
 from ulmfit.training.loop import Lesson, fit
@@ -164,10 +164,13 @@ def _lesson(
     runtime: Runtime,
 ) -> Lesson[Integers]:
     lengths, targets, metric = _lengths(train.columns), labels.targets(train.labels), settings.metric_for(labels.task)
+    # Numbers are in standard units, so rounding sorts them into a few strata too.
+    spans, strata = lengths.clip(max=network.span), np.unique(targets.numpy().round(), return_inverse=True)[1]
 
     def losses(rows: Integers) -> tuple[Tensor, Tensor]:
+        wanted = targets[rows].to(runtime.device)
         outputs = network([Texts(column, rows, direction) for column in train.columns], settings.dropout, runtime.dtype)
-        loss = labels.loss(outputs, targets[rows].to(runtime.device), settings.label_smoothing)
+        loss = labels.loss(outputs, wanted, settings.label_smoothing)
         return loss, loss
 
     def validate() -> dict[str, float]:
@@ -182,9 +185,7 @@ def _lesson(
         network=network,
         layer_groups=network.layer_groups(),
         gate_matrices=network.encoder.gate_matrices(),
-        batches=lambda shuffle: length_batches(
-            lengths.clip(max=network.span), settings.batch_size, settings.token_budget, shuffle
-        ),
+        batches=lambda shuffle: training_batches(spans, strata, settings.batch_size, settings.token_budget, shuffle),
         tokens_in=lambda rows: int(lengths[rows].sum()),
         losses=losses,
         validate=validate,
@@ -199,7 +200,7 @@ def _estimates(
     network.to(runtime.device).eval()
     lengths = _lengths(columns).clip(max=network.span)
     estimates = np.empty((len(lengths), labels.outputs))
-    for rows in length_batches(lengths, PREDICTION_ROWS, PREDICTION_TOKENS[runtime.device.type]):
+    for rows in prediction_batches(lengths, PREDICTION_ROWS, PREDICTION_TOKENS[runtime.device.type]):
         outputs = network([Texts(column, rows, direction) for column in columns], NO_DROPOUT, runtime.dtype)
         estimates[rows] = labels.estimates(outputs).cpu().numpy()
     return estimates

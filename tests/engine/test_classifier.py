@@ -159,3 +159,11 @@ def test_a_run_of_a_few_steps_predicts_what_it_learnt():
     # Batch norm's initial statistics must not outlast a short run.
     model = trained(tiny.examples(LABELS, TEXTS), settings=replace(SETTINGS, epochs=10, batch_size=100))
     assert np.mean(model.predict([TEXTS], tiny.CPU) == LABELS) > 0.8
+
+
+def test_classes_that_differ_in_length_are_learnt():
+    texts, labels = tiny.rows(1000)
+    texts = [text if label == "fruit" else " ".join([text] * 5) for text, label in zip(texts, labels, strict=True)]
+    model = trained(tiny.examples(labels, texts), settings=ClassifierTuning())
+    assert np.mean(model.labels.decide(estimates(model, texts)) == labels) > 0.97
+    assert np.median(estimates(model, texts).max(1)) > 0.85

@@ -89,6 +89,10 @@ def test_each_epoch_changes_exactly_the_thawed_groups():
     assert (history.diff(dim=0) != 0).int().tolist() == [[0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 1, 1]]
 
 
+def test_a_run_cut_short_still_thaws_every_group():
+    assert 1.0 not in run(epochs=0.75, thaw_epochs=0.3)[1]
+
+
 def test_the_best_epoch_is_kept():
     history, final, _ = run(merits=[1, 3, 2], epochs=3)
     assert final == history[2] != history[3]

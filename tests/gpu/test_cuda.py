@@ -50,6 +50,8 @@ class OnCuda(unittest.TestCase):
         self.assertEqual(len(masks), 8)
 
     def test_graphed_training_follows_the_cpu(self):
+        from ulmfit.kernels import triton_cells
+
         train, validation = (tiny.documents(tiny.rows(count, seed)[0]) for count, seed in [(3000, 0), (200, 1)])
 
         def curve(runtime, optimizer):
@@ -62,10 +64,13 @@ class OnCuda(unittest.TestCase):
 
         for optimizer in ("adamw", "muon"):
             expected = curve(tiny.CPU, optimizer)
-            for runtime in (self.runtime, replace(self.runtime, dtype=torch.float32)):
-                np.testing.assert_allclose(curve(runtime, optimizer), expected, rtol=0.05)
+            with mock.patch.object(triton_cells, "backward", wraps=triton_cells.backward) as kernel:
+                np.testing.assert_allclose(curve(self.runtime, optimizer), expected, rtol=0.02)
+            kernel.assert_called()
+            in_float32 = replace(self.runtime, dtype=torch.float32)
+            np.testing.assert_allclose(curve(in_float32, optimizer), expected, rtol=0.02)
             with mock.patch("ulmfit.kernels.graph._has_triton", return_value=False):
-                np.testing.assert_allclose(curve(self.runtime, optimizer), expected, rtol=0.05)
+                np.testing.assert_allclose(curve(self.runtime, optimizer), expected, rtol=0.02)
 
     def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
         texts, labels = tiny.rows(200)

@@ -1,9 +1,6 @@
 """A training step as a CUDA graph: hundreds of small kernels, launched as one."""
 
 import functools
-import importlib.util
-import os
-import shutil
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -24,9 +21,13 @@ def suits_triton(tensor: Tensor) -> bool:
 
 @functools.cache
 def _has_triton() -> bool:
-    # Triton builds its launcher with a C compiler.
-    compiler = any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"]))
-    return compiler and importlib.util.find_spec("triton") is not None and torch.cuda.get_device_capability() >= (8, 0)
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except Exception:  # it builds its launcher here, and fails in many ways without a C compiler or Python's headers
+        return False
+    return torch.cuda.get_device_capability() >= (8, 0)
 
 
 class GraphedStep:

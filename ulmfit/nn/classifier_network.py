@@ -32,13 +32,15 @@ class LinearBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.norm, self.linear = nn.BatchNorm1d(inputs), nn.Linear(inputs, outputs)
+        self._batches = 0
 
     def forward(self, features: Tensor, dropout: float) -> Tensor:
         # The statistics of a row or two would erase the features, so such a batch takes the running ones.
         self.norm.train(self.training and len(features) >= FEWEST_NORMALISED_ROWS)
         if self.norm.training:
             # A plain mean at first: the initial statistics would outlast a short run, and spoil its predictions.
-            self.norm.momentum = max(NORM_MOMENTUM, 1 / (1 + int(self.norm.get_buffer("num_batches_tracked"))))
+            self._batches += 1
+            self.norm.momentum = max(NORM_MOMENTUM, 1 / self._batches)
         outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
         return outputs
 

@@ -11,24 +11,41 @@ from ulmfit.text.documents import Direction, Documents, Integers
 from ulmfit.text.tokenizer import PAD
 
 LENGTH_JITTER = 0.1
+PRIOR_ROWS = 10  # of average length, added to each class so that a tiny one does not seem to differ
 
 
-def length_batches(
-    lengths: Integers, rows: int, token_budget: int, shuffle: np.random.Generator | None = None
-) -> list[Integers]:
+def prediction_batches(lengths: Integers, rows: int, token_budget: int) -> list[Integers]:
     """Row numbers, in batches of at most `rows` that fit `token_budget` once padded. A longer row stands alone.
 
-    `lengths` has shape (rows, texts in a row). With `shuffle`, batch mates and the batches' order are random.
+    `lengths` has shape (rows, texts in a row).
     """
-    keys = lengths.sum(1) * (1.0 if shuffle is None else shuffle.lognormal(0, LENGTH_JITTER, len(lengths)))
+    return _cut(np.argsort(lengths.sum(1), kind="stable"), lengths, rows, token_budget)
+
+
+def training_batches(
+    lengths: Integers, strata: Integers, rows: int, token_budget: int, shuffle: np.random.Generator
+) -> list[Integers]:
+    """As for prediction, but with random batch mates and in a random order. `strata` numbers each row's class.
+
+    Classes that differ in length would fill separate batches, and batch norm would subtract what tells them apart. So
+    lengths are blurred by as much as the classes differ. Shifting each class's lengths instead does harm: a row's
+    length beside its batch mates' then gives its class away in training.
+    """
+    sizes = np.log(lengths.sum(1))
+    sizes -= sizes.mean()
+    typical = np.bincount(strata, sizes) / (np.bincount(strata) + PRIOR_ROWS)
+    order = np.argsort(shuffle.normal(sizes, math.hypot(LENGTH_JITTER, typical[strata].std())))
+    batches = _cut(order, lengths, rows, token_budget)
+    return [batches[index] for index in shuffle.permutation(len(batches))]
+
+
+def _cut(order: Integers, lengths: Integers, rows: int, token_budget: int) -> list[Integers]:
     batches: list[Integers] = []
-    for group in (
-        np.array_split(np.argsort(keys, kind="stable"), math.ceil(len(lengths) / rows)) if len(lengths) else []
-    ):
+    # Even parts: a small remainder would give batch norm poor statistics.
+    for group in np.array_split(order, math.ceil(len(order) / rows)) if len(order) else []:
         fitting = max(1, token_budget // int(lengths[group].max(0).sum()))
-        # Even parts: a small remainder would give batch norm poor statistics.
         batches += np.array_split(group, math.ceil(len(group) / fitting))
-    return batches if shuffle is None else [batches[index] for index in shuffle.permutation(len(batches))]
+    return batches
 
 
 class Texts(NamedTuple):

@@ -66,15 +66,16 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
         return loss.detach()
 
     torch.manual_seed(settings.seed)
+    thaw_epochs = settings.thaw_epochs * min(
+        1, settings.epochs
+    )  # or a run cut short would never reach the lower groups
     thawed, best_scores, best_weights = 0, dict[str, float](), None
     for epoch, count in enumerate(plan):
         lesson.network.train()
         meter.resume()
         epoch_batches = batches(epoch)
         for index, batch in enumerate(itertools.islice(epoch_batches, count)):
-            if thawed != (
-                thawed := thawed_groups(epoch + index / len(epoch_batches), settings.thaw_epochs, len(groups))
-            ):
+            if thawed != (thawed := thawed_groups(epoch + index / len(epoch_batches), thaw_epochs, len(groups))):
                 thaw(groups, thawed)
                 run = GraphedStep(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
             share = slanted_triangle(meter.step, steps, settings.cut_fraction, settings.rate_ratio)
