@@ -11,6 +11,8 @@ stages:
     outs:
       - work/checked:
           cache: false
+      - work/if-missing-use-ulmfit-run:
+          cache: false
 
   prepare_corpus:
     desc: Reads the pretraining text, and splits it into documents.
@@ -20,8 +22,12 @@ stages:
       - work/checked
       - ${corpus.path}
       - tasks/prepare_corpus.py
-      - tasks/data
-      - ulmfit/text
+      - tasks/data/cleaning.py
+      - tasks/data/source.py
+      - tasks/data/splits.py
+      - tasks/data/stored.py
+      - ulmfit/text/splits.py
+      - ulmfit/text/tables.py
     outs: [work/corpus]
 
   tokenize:
@@ -33,7 +39,8 @@ stages:
       - ${start}/tokenizer.model
       - tasks/tokenize.py
       - tasks/data/stored.py
-      - ulmfit/text
+      - ulmfit/text/documents.py
+      - ulmfit/text/tokenizer.py
     outs: [pretrained/tokenizer.model, work/corpus_tokens]
 
   pretrain:
@@ -47,12 +54,17 @@ stages:
         - pretrained/tokenizer.model
         - work/corpus_tokens
         - tasks/pretrain.py
+        - tasks/curves.py
         - ulmfit/hardware.py
         - ulmfit/kernels
         - ulmfit/language_model.py
         - ulmfit/model_folder.py
-        - ulmfit/nn
-        - ulmfit/text
+        - ulmfit/nn/dropout.py
+        - ulmfit/nn/encoder.py
+        - ulmfit/nn/language_network.py
+        - ulmfit/text/documents.py
+        - ulmfit/text/tokenizer.py
+        - ulmfit/text/windows.py
         - ulmfit/training
       outs: ["pretrained/${item}"]
       metrics: ["metrics/pretrain/${item}.json"]
@@ -69,8 +81,12 @@ stages:
         - work/checked
         - ${item.source.path}
         - tasks/prepare.py
-        - tasks/data
-        - ulmfit/text
+        - tasks/data/cleaning.py
+        - tasks/data/source.py
+        - tasks/data/splits.py
+        - tasks/data/stored.py
+        - ulmfit/text/splits.py
+        - ulmfit/text/tables.py
       outs: ["work/prepared/${key}"]
 
   encode:
@@ -83,7 +99,8 @@ stages:
         - pretrained/tokenizer.model
         - tasks/encode.py
         - tasks/data/stored.py
-        - ulmfit/text
+        - ulmfit/text/documents.py
+        - ulmfit/text/tokenizer.py
       outs: ["work/encoded/${key}", "language_models/${key}/tokenizer.model"]
 
   finetune_lm:
@@ -96,14 +113,20 @@ stages:
     deps:
       - pretrained/tokenizer.model
       - pretrained/${item.direction}
-      - work/encoded/${item.target}
+      - work/encoded/${item.target}/train/language
+      - work/encoded/${item.target}/validation/language
       - tasks/finetune_lm.py
+      - tasks/curves.py
       - ulmfit/hardware.py
       - ulmfit/kernels
       - ulmfit/language_model.py
       - ulmfit/model_folder.py
-      - ulmfit/nn
-      - ulmfit/text
+      - ulmfit/nn/dropout.py
+      - ulmfit/nn/encoder.py
+      - ulmfit/nn/language_network.py
+      - ulmfit/text/documents.py
+      - ulmfit/text/tokenizer.py
+      - ulmfit/text/windows.py
       - ulmfit/training
     outs: ["language_models/${item.target}/${item.direction}"]
     metrics: ["metrics/finetune_lm/${item.target}-${item.direction}.json"]
@@ -118,9 +141,13 @@ stages:
       params: [finetune_classifier, "targets.${key}.finetune_classifier", directions, hardware]
       deps:
         - language_models/${key}
-        - work/prepared/${key}
-        - work/encoded/${key}
+        - work/prepared/${key}/task.json
+        - work/prepared/${key}/train.parquet
+        - work/prepared/${key}/validation.parquet
+        - work/encoded/${key}/train
+        - work/encoded/${key}/validation
         - tasks/finetune_classifier.py
+        - tasks/curves.py
         - tasks/data/stored.py
         - ulmfit/classifier.py
         - ulmfit/hardware.py
@@ -130,7 +157,10 @@ stages:
         - ulmfit/metrics.py
         - ulmfit/model_folder.py
         - ulmfit/nn
-        - ulmfit/text
+        - ulmfit/text/batches.py
+        - ulmfit/text/documents.py
+        - ulmfit/text/tokenizer.py
+        - ulmfit/text/windows.py
         - ulmfit/training
       outs: ["models/${key}"]
       plots:
@@ -155,7 +185,9 @@ stages:
         - ulmfit/metrics.py
         - ulmfit/model_folder.py
         - ulmfit/nn
-        - ulmfit/text
+        - ulmfit/text/batches.py
+        - ulmfit/text/documents.py
+        - ulmfit/text/tokenizer.py
       outs: ["predictions/${key}"]
       metrics: ["metrics/${key}.json"]
       plots:

@@ -33,7 +33,9 @@ def init(
     size: Annotated[Size | None, typer.Option(help="By default base with a GPU, and small without.")] = None,
     start: Annotated[
         Path | None,
-        typer.Option("--from", help="A language model to start from, such as another workspace's pretrained/."),
+        typer.Option(
+            "--from", help="A language model to start from, such as another workspace's pretrained/, or small or base."
+        ),
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     assignments: Annotated[
@@ -56,7 +58,9 @@ def init(
     )
     params = create_workspace(folder, request)
     print(
-        f"Made {folder}. Targets: {', '.join(params.targets) or 'none'}. Run `dvc repro` or `ulmfit run` there.",
+        f"Made {folder}. Directions: {', '.join(params.directions)}. Targets: {', '.join(params.targets) or 'none'}.",
+        "Run `dvc repro` or `ulmfit run` there.",
+        sep="\n",
         file=sys.stderr,
     )
 
@@ -80,11 +84,13 @@ def run(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Open this workspace's runs in MLflow's web interface."""
     from tasks.layout import MLFLOW_DATABASE
-    from tasks.mlflow_store import tracking_uri
+    from tasks.mlflow_store import follow_move, tracking_uri
 
     if tracking_uri().startswith("http"):
         raise UserError("The runs are on the server that MLFLOW_TRACKING_URI names. Open that address in a browser.")
-    if "MLFLOW_TRACKING_URI" not in os.environ and not MLFLOW_DATABASE.exists():
+    if MLFLOW_DATABASE.exists():
+        follow_move()
+    elif "MLFLOW_TRACKING_URI" not in os.environ:
         raise UserError(f"There is no {MLFLOW_DATABASE} here. Go to a workspace, and run `dvc repro` first.")
     print(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C stops it.", file=sys.stderr)
     server = [

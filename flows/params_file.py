@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 
 from tasks.data.source import Source
 from tasks.params import Params
-from ulmfit.errors import UserError
+from ulmfit.errors import UserError, suggestion
 from ulmfit.settings import described_fields
 
 HEADER = """\
@@ -44,7 +44,7 @@ def plain(settings: Any) -> Any:
 
 
 def apply_assignments(written: dict[str, Any], assignments: Iterable[str]) -> None:
-    """Each is `section.key=VALUE`, with the value in YAML."""
+    """Each is `section.key=VALUE`, in YAML. A mapping is merged in, but `targets=` replaces all targets."""
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         try:
@@ -55,13 +55,29 @@ def apply_assignments(written: dict[str, Any], assignments: Iterable[str]) -> No
             raise UserError(
                 f"--set takes KEY=VALUE with the value in YAML, such as pretrain.epochs=2, not {assignment!r}."
             )
-        *sections, name = key.strip().split(".")
-        place = written
-        for section in sections:
-            place = place.setdefault(section, {})
-            if not isinstance(place, dict):
-                raise UserError(f"There is no setting {key}: {section} is not a section.")
-        place[name] = value
+        for name in reversed(key.strip().split(".")):
+            value = {name: value}
+        if key.strip() == "targets":
+            written["targets"] = {}
+        elif isinstance(value.get("targets"), dict):
+            _require_known_targets(value["targets"], written["targets"])
+        _merge(written, value)
+
+
+def _require_known_targets(changes: dict[str, Any], targets: dict[str, Any]) -> None:
+    for name, change in changes.items():
+        if name not in targets and not (isinstance(change, dict) and "source" in change):
+            raise UserError(
+                f"There is no target {name!r}, and a new one needs its source first. {suggestion(name, targets)}"
+            )
+
+
+def _merge(section: dict[str, Any], changes: dict[str, Any]) -> None:
+    for name, value in changes.items():
+        if isinstance(value, dict) and isinstance(section.get(name), dict):
+            _merge(section[name], value)
+        else:
+            section[name] = value
 
 
 def _commented(settings: Any) -> CommentedMap:

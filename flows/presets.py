@@ -15,6 +15,16 @@ def _sample_pairs(path: str, **source: Any) -> dict[str, Any]:
     return _sample(path, **{"text": ["sentence1", "sentence2"], "test": "validation"} | source)
 
 
+# Trained weights need gentler steps than random ones.
+CONTINUED_PRETRAINING = {
+    "enabled": True,
+    "random_weights": False,
+    "epochs": 1,
+    "optimizer": "adamw",
+    "learning_rate": 2e-3,
+    "dropout": {"multiplier": 0.5},
+}
+
 DEMO: dict[str, Any] = {
     "corpus": {"path": "sample/corpus.txt", "validation_share": 0.1},
     "pretrain": {"enabled": True, "epochs": 1, "optimizer": "adamw", "learning_rate": 3e-4, "fewest_steps": 8},

@@ -1,13 +1,14 @@
 """`ulmfit run`: the DAG as a Prefect flow. Each task runs one stage through DVC, so both leave the same files."""
 
 import graphlib
+import logging
 import os
-import subprocess
+import re
+import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
 from prefect.logging import get_run_logger
-from prefect.settings import temporary_settings
+from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from flows.processes import StageProcesses
 from flows.workspace import available_cores
 from tasks.dag import changed_stages, upstream_stages
 from tasks.layout import WORK, link_code
@@ -28,7 +30,7 @@ from tasks.stage import read_params
 from ulmfit.errors import UserError, suggestion
 from ulmfit.hardware import Hardware
 
-HEAVY_KINDS = ("pretrain", "finetune_lm", "finetune_classifier", "evaluate")
+DVC_CHATTER = re.compile(r"\s*(To track the|git add|To enable auto|dvc config|Use `dvc push`|Updating lock|> python)")
 SHOWN_LINES = 20
 
 
@@ -45,7 +47,7 @@ def run_workspace(wanted: Sequence[str], jobs: int | None) -> None:
     patient: Any = {"server.ephemeral.enabled": True, "server.ephemeral.startup_timeout_seconds": 180}
     with lock, temporary_settings(patient):
         upstream = needed_stages(upstream_stages(), wanted)
-        # A task holds a thread while it waits for those upstream, so each has its own; `Slots` limits the work.
+        # A task holds a thread while it waits for those upstream, so each has one. The work is limited elsewhere.
         runner: Any = ThreadPoolTaskRunner(max_workers=len(upstream))
         state = reproduce.with_options(task_runner=runner)(
             {stage: sorted(before) for stage, before in upstream.items()},
@@ -73,23 +75,14 @@ def needed_stages(upstream: dict[str, set[str]], wanted: Sequence[str]) -> dict[
     return needed
 
 
-class Slots:
-    """Limits the stages that run at once: all of them, and those that take a GPU or many cores."""
-
-    def __init__(self, jobs: int, heavy_jobs: int) -> None:
-        self.any, self._heavy = threading.Semaphore(jobs), threading.Semaphore(heavy_jobs)
-
-    def for_kind(self, stage: str) -> AbstractContextManager[object]:
-        return self._heavy if stage.partition("@")[0] in HEAVY_KINDS else nullcontext()
-
-
 @flow(name="ulmfit")
 def reproduce(upstream: dict[str, list[str]], jobs: int, heavy_jobs: int) -> Any:
-    changed, slots = changed_stages(), Slots(jobs, heavy_jobs)
+    changed, processes = changed_stages(), StageProcesses(jobs, heavy_jobs)
+    _stop_on_signals(processes)
     futures: dict[str, PrefectFuture[Any]] = {}
     for stage in graphlib.TopologicalSorter(upstream).static_order():
         before: Any = [futures[name] for name in upstream[stage]]
-        futures[stage] = run_stage.submit(stage, stage in changed, before, slots)
+        futures[stage] = run_stage.submit(stage, stage in changed, before, processes)
     # A flow that only waited would count as completed, whatever became of its tasks.
     for future in futures.values():
         future.wait()
@@ -100,42 +93,36 @@ def reproduce(upstream: dict[str, list[str]], jobs: int, heavy_jobs: int) -> Any
 
 
 @task(name="stage", task_run_name="{stage}", cache_policy=NO_CACHE)
-def run_stage(stage: str, changed: bool, upstream_asked: list[bool], slots: Slots) -> Any:
+def run_stage(stage: str, changed: bool, upstream_asked: list[bool], processes: StageProcesses) -> Any:
     """Returns whether DVC was asked to run the stage. That is spared when nothing in or above it has changed."""
     if not (changed or any(upstream_asked)):
         return False
     logger, last_lines = get_run_logger(), deque[str](maxlen=SHOWN_LINES)
-    command = [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", "repro", "--single-item", stage]
-    # Stage commands find `python` through PATH.
-    environment = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    }
-    with (
-        slots.for_kind(stage),
-        slots.any,
-        subprocess.Popen(
-            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        ) as process,
-    ):
-        for line in filter(None, map(str.rstrip, process.stdout or ())):
-            if not line.lstrip().startswith(_DVC_ADVICE):
-                logger.info("%s", line)
-                last_lines.append(line)
-    if process.returncode:
-        mistakes = [line.removeprefix("error: ") for line in last_lines if line.startswith("error: ")]
-        return Failed(message=f"{stage} failed. " + "\n".join(mistakes or last_lines))
-    return True
+
+    def hear(line: str) -> None:
+        if line and not DVC_CHATTER.match(line):
+            logger.info("%s", line)
+            last_lines.append(line)
+
+    if processes.run(stage, hear):
+        return True
+    mistakes = [line.removeprefix("error: ") for line in last_lines if line.startswith("error: ")]
+    return Failed(message=f"{stage} failed. " + "\n".join(mistakes or last_lines))
 
 
-_DVC_ADVICE = (
-    "To track the changes",
-    "git add",
-    "To enable auto staging",
-    "dvc config",
-    "Use `dvc push`",
-    "Updating lock file",
-    "> python",
-)
+def _stop_on_signals(processes: StageProcesses) -> None:
+    def stop(number: int, _: object) -> None:
+        temporary_server = get_current_settings().api.url is None
+        if temporary_server:
+            logging.disable()  # the server ends too, and Prefect would fill the screen with its attempts to reach it
+        processes.stop()
+        print("Stopped. Finished stages are kept: run it again to go on.", file=sys.stderr, flush=True)
+        if temporary_server:
+            os._exit(128 + number)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
 
 
 def _heavy_jobs(hardware: Hardware) -> int:

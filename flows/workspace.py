@@ -7,12 +7,13 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import cast, get_args
 
 from dvc.repo import Repo
 
 from flows.catalog import GROUPS, KNOWN_TARGETS, WIKITEXT_103, HubSet
 from flows.params_file import apply_assignments, plain, render
-from flows.presets import PRESETS, Preset, target_changes
+from flows.presets import CONTINUED_PRETRAINING, PRESETS, Preset, target_changes
 from tasks.data.source import Corpus
 from tasks.data.splits import HUB_SUFFIX
 from tasks.layout import CODE, MLFLOW_DATABASE, OUTPUT_FOLDERS, PARAMS, link_code
@@ -20,7 +21,7 @@ from tasks.params import SHIPPED, Params, Target, check_inputs, parse_params
 from ulmfit.errors import UserError, suggestion
 from ulmfit.files import write_json
 from ulmfit.hardware import Hardware
-from ulmfit.language_model import directions_in, stored_architecture
+from ulmfit.language_model import stored_architecture, usable_directions
 from ulmfit.pretrained import Size, shipped
 from ulmfit.settings import override
 
@@ -48,15 +49,16 @@ class Request:
 def create_workspace(folder: Path, request: Request) -> Params:
     """Leaves nothing behind if the request is refused."""
     folder = folder.resolve()
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Name a folder for the workspace.")
     if taken := [name for name in OWNED if os.path.lexists(folder / name)]:
         raise UserError(
             f"{folder} already has {', '.join(taken)}, which a workspace would overwrite. Choose another folder."
         )
     plan = _Plan(folder, request)
     params, is_new = plan.params(), not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{folder} cannot be made a folder: {error.strerror}. Choose another.") from error
     try:
         link_code(folder)
         for path, hub_set in plan.pointers.items():
@@ -86,38 +88,53 @@ class _Plan:
         self.pointers: dict[Path, HubSet] = {}
 
     def params(self) -> Params:
-        params = override(Params(), PRESETS[self.preset])
-        params = self._with_corpus(self._with_start(params))
-        hardware = Hardware(device=self._request.device, threads=min(available_cores(), 16))
-        written = plain(replace(params, hardware=hardware, targets=self._targets(params.targets)))
-        apply_assignments(written, self._request.assignments)
-        # Through the settings once more, so that an assignment may give part of a section.
-        return parse_params(plain(override(Params(), written)))
+        request = self._request
+        hardware = Hardware(device=request.device, threads=min(available_cores(), 16))
+        preset = PRESETS[self.preset]
+        if request.corpus and self.preset == "demo":
+            preset = preset | {"pretrain": {}}  # the demo's few gentle steps suit only its own corpus
+        params = self._with_corpus(self._with_start(override(Params(hardware=hardware), preset)))
+        written = plain(replace(params, targets=self._targets(params.targets)))
+        apply_assignments(written, request.assignments)
+        # Through the settings once more, so that an assignment may give part of a new target.
+        final = parse_params(plain(override(Params(), written)))
+        if not final.pretrain.enabled and final.pretrain != replace(
+            params.pretrain, enabled=False, random_weights=False
+        ):
+            raise UserError(
+                "The pretrain settings would have no effect. Add --set pretrain.enabled=true, or leave them out."
+            )
+        return final
 
     def _with_start(self, params: Params) -> Params:
-        request = self._request
-        if request.start:
-            if request.size:
-                raise UserError("--from gives the model and so its size. Leave --size out.")
-            fresh = {
+        start, size = self._request.start, self._request.size
+        if start and size:
+            raise UserError("--from gives the model and so its size. Leave --size out.")
+        if start:
+            named = not start.exists() and str(start) in get_args(Size)
+            folder, path = (
+                (shipped(cast("Size", str(start))), f"{SHIPPED}/{start}") if named else (start, self._path(start))
+            )
+            kept = {
                 "tokenize": {"train": False},
                 "pretrain": {"enabled": self.preset == "demo", "random_weights": False},
             }
-            return override(
-                params, fresh | {"start": self._path(request.start), "directions": directions_in(request.start)}
-            )
-        has_gpu = Hardware(device="cpu" if request.device == "cpu" else "auto").chosen_device().type == "cuda"
-        size = request.size or ("base" if self.preset == "paper" or (has_gpu and self.preset != "demo") else "small")
+            return override(params, kept | {"start": path, "directions": usable_directions(folder)})
+        # A GPU that is asked for by name may be on the machine that will run the workspace, not on this one.
+        has_gpu = params.hardware.device.startswith("cuda") or params.hardware.chosen_device().type == "cuda"
+        size = size or ("base" if self.preset == "paper" or (has_gpu and self.preset != "demo") else "small")
         architecture = asdict(stored_architecture(shipped(size), "forward"))
         return override(params, {"start": f"{SHIPPED}/{size}", "pretrain": {"architecture": architecture}})
 
     def _with_corpus(self, params: Params) -> Params:
         request = self._request
+        if request.mirror and not request.mirror.is_dir():
+            raise UserError(f"The mirror {request.mirror} is not a folder. Check the path.")
         if request.corpus:
             # With no model named to go on from, the corpus gets its own tokenizer: it may be in any language.
-            fresh = not request.start
-            changes = {"tokenize": {"train": fresh}, "pretrain": {"enabled": True, "random_weights": fresh}}
-            return replace(override(params, changes), corpus=Corpus(path=self._path(request.corpus)))
+            afresh = {"tokenize": {"train": True}, "pretrain": {"enabled": True, "random_weights": True}}
+            params = override(params, {"pretrain": CONTINUED_PRETRAINING} if request.start else afresh)
+            return replace(params, corpus=Corpus(path=self._path(request.corpus)))
         if params.corpus.path:
             return params
         # A corpus that is not read must not make the mirror's copy of it necessary.

@@ -3,7 +3,9 @@
 import importlib
 import os
 import sys
+from pathlib import Path
 
+from tasks.layout import link_code
 from tasks.stage import Stage
 from ulmfit.errors import UserError, exit_on_user_error
 
@@ -12,6 +14,7 @@ def main() -> None:
     kind, name = sys.argv[-1], os.environ.get("DVC_STAGE", "")
     if name.partition("@")[0] != kind:
         raise UserError("Stages are started by DVC. Use `dvc repro` or `ulmfit run`.")
+    link_code(Path())
     stage = Stage.declared(name)
     importlib.import_module(f"tasks.{kind}").run(stage)
     # DVC reads a stage's inputs after it has run, and would record the new ones with the old result.

@@ -4,20 +4,24 @@ Its output never changes, so its rerun after an edit to `params.yaml` reruns not
 """
 
 import hashlib
+import os
 from pathlib import Path
 
 from tasks.data.source import Source
-from tasks.layout import PREDICTIONS, WORK, link_code
+from tasks.layout import PREDICTIONS, WORK
+from tasks.mlflow_store import open_experiment
 from tasks.params import check_inputs, parse_params
 from tasks.prepare import read_target
 from tasks.stage import Stage, read_params
 from ulmfit.files import files_in
 
 SOURCES_READ = WORK / "sources_read"
+# Once the environment has moved, the links to the code dangle. DVC then stops at this output, before it has deleted any
+# other, and its message shows only the file's name.
+CODE_PROBE = WORK / "if-missing-use-ulmfit-run"
 
 
 def run(stage: Stage) -> None:
-    link_code(Path())  # a clone of a workspace has no links yet
     params = parse_params(read_params())
     params.hardware.chosen_device()
     check_inputs(params, Path())
@@ -27,6 +31,10 @@ def run(stage: Stage) -> None:
         if not (mark := SOURCES_READ / _signature(target.source)).exists():
             read_target(target.source)
             mark.touch()
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        open_experiment()
+    CODE_PROBE.unlink(missing_ok=True)
+    CODE_PROBE.symlink_to("../tasks/check.py")
     PREDICTIONS.mkdir(exist_ok=True)  # `glue` depends on it, with or without targets
     (WORK / "checked").write_bytes(b"The settings and the data were found usable.\n")
 

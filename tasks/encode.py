@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tasks.data.stored import Prepared
+from tasks.data.stored import Prepared, text_columns
 from tasks.layout import ENCODED, LANGUAGE_MODELS, PREPARED, PRETRAINED
 from tasks.stage import Stage
 from ulmfit.text.documents import write_documents
@@ -12,7 +12,7 @@ from ulmfit.text.tokenizer import Tokenizer
 def run(stage: Stage) -> None:
     prepared, folder, tokenizer = Prepared(PREPARED / stage.target), ENCODED / stage.target, Tokenizer.load(PRETRAINED)
     facts = prepared.facts()
-    columns = [f"text{number}" for number in range(facts.texts)]
+    columns = text_columns(facts.texts)
 
     def distinct_texts(*splits: str) -> Iterator[str]:
         # One text may stand in many pairs. The language model reads it once.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tasks.data.stored import Facts, Prepared, encoded_columns
+from tasks.data.stored import Facts, Prepared, text_columns
 from tasks.layout import ENCODED, METRICS, MODELS, PLOTS, PREDICTIONS, PREPARED
 from tasks.stage import Stage
 from tasks.tracking import track_evaluation
@@ -14,6 +14,7 @@ from ulmfit.classifier import Classifier
 from ulmfit.files import write_json
 from ulmfit.hardware import Hardware
 from ulmfit.metrics import class_scores, number_scores
+from ulmfit.text.documents import Documents
 
 PLOTTED_BINS = 6
 
@@ -25,16 +26,15 @@ def run(stage: Stage) -> None:
     (PREDICTIONS / target).mkdir(parents=True, exist_ok=True)
 
     def predict(split: str, *beside: str) -> pd.DataFrame:
-        predicted = model.labels.decide(model.estimates(encoded_columns(ENCODED / target, split, facts), runtime))
+        columns = [Documents.open(ENCODED / target / split / name) for name in text_columns(facts.texts)]
+        predicted = model.labels.decide(model.estimates(columns, runtime))
         table = pd.DataFrame({name: prepared.column(split, name) for name in beside} | {"prediction": predicted})
         table.to_parquet(PREDICTIONS / target / f"{split}.parquet", index=False)
         return table
 
     for split in facts.predicted:
         predict(split, "index")
-    tables = {
-        split: predict(split, *(f"text{number}" for number in range(facts.texts)), "label") for split in facts.scored
-    }
+    tables = {split: predict(split, *text_columns(facts.texts), "label") for split in facts.scored}
     scores = {
         split: _scores(table["label"].to_numpy(), table["prediction"].to_numpy(), facts)
         for split, table in tables.items()
@@ -46,7 +46,7 @@ def run(stage: Stage) -> None:
     with track_evaluation(stage, MODELS / target) as tracked:
         tracked.mark(facts.caveats)
         tracked.record_scores(metrics, METRICS / f"{target}.json")
-    print(json.dumps(metrics, ensure_ascii=False))
+    print(json.dumps(metrics))
 
 
 def _scores(actual: np.ndarray, predicted: np.ndarray, facts: Facts) -> dict[str, Any]:

@@ -19,7 +19,7 @@ def run(stage: Stage) -> None:
         Documents.open(ENCODED / stage.target / split / "language") for split in ("train", "validation")
     )
     with track_training(
-        stage, settings, hardware, {"pretrain": PRETRAINED / stage.direction}, folder / stage.direction
+        stage, settings, [model], {"pretrain": PRETRAINED / stage.direction}, folder / stage.direction
     ) as tracked:
         kept = model.fit(train, validation, settings, runtime, tracked.listener)
         model.save(folder)

@@ -2,12 +2,15 @@
 
 import logging
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, WORK
+from ulmfit.errors import UserError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -22,21 +25,41 @@ def tracking_uri() -> str:
 def open_experiment() -> tuple["MlflowClient", str]:
     """The client and the experiment's id. Both are created on first use, by one stage at a time."""
     from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     embedded = tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{Path.cwd().name}")
     WORK.mkdir(exist_ok=True)
     with FileLock(WORK / "mlflow.lock"):
-        if embedded and not MLFLOW_DATABASE.exists():
-            _create_database()
-        client = MlflowClient(tracking_uri())
-        experiment = client.get_experiment_by_name(name)
+        if embedded:
+            if not MLFLOW_DATABASE.exists():
+                _create_database()
+            follow_move()
+        try:
+            client = MlflowClient(tracking_uri())
+            experiment = client.get_experiment_by_name(name)
+        except MlflowException as error:
+            # MLflow's own message may repeat the address, and a password in it.
+            raise UserError(
+                f"MLflow's store cannot be used ({error.error_code}). MLFLOW_TRACKING_URI must name a running server "
+                f"or a database. Unset it to keep the runs in {MLFLOW_DATABASE}."
+            ) from error
         if experiment is None:
             return client, client.create_experiment(name, MLFLOW_ARTIFACTS.resolve().as_uri() if embedded else None)
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return client, experiment.experiment_id
+
+
+def follow_move() -> None:
+    """MLflow stores artifacts' absolute paths, and has no call to change them once a workspace has moved."""
+    here = MLFLOW_ARTIFACTS.resolve().as_uri()
+    moved = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ? AND artifact_location != ?"
+    with closing(sqlite3.connect(MLFLOW_DATABASE, timeout=60)) as database, database:
+        for (old,) in database.execute(moved, [f"file:%/{MLFLOW_ARTIFACTS}", here]).fetchall():
+            database.execute("UPDATE experiments SET artifact_location = replace(artifact_location, ?, ?)", [old, here])
+            database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", [old, here])
 
 
 def _create_database() -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
+from tasks.data.glue_tasks import GLUE_TASKS
 from tasks.data.source import Corpus, Source
 from tasks.data.splits import require_path
 from tasks.glue import Glue
@@ -83,9 +84,10 @@ def parse_params(written: Any) -> Params:
 
 def check_inputs(params: Params, root: Path) -> None:
     """Refuses paths that lead nowhere, and a `start` that cannot be used."""
-    for path in [params.start, params.corpus.path, *(target.source.path for target in params.targets.values())]:
+    sources = {f"targets.{name}.source.path": target.source.path for name, target in params.targets.items()}
+    for key, path in {"start": params.start, "corpus.path": params.corpus.path, **sources}.items():
         if not path:
-            raise UserError("A path in params.yaml is empty. Name a file or a folder.")
+            raise UserError(f"{key} is empty. Name a file or a folder.")
         require_path(root / path)
     Tokenizer.load(root / params.start)
     if not params.pretrain.random_weights:
@@ -103,6 +105,15 @@ def _check_target(params: Params, target: Target, path: str) -> None:
         raise UserError(
             f"{path}.source.text must name one column, or two for pairs. To read more as one text, set join."
         )
+    if source.glue_task != "none":
+        official = GLUE_TASKS[source.glue_task].source
+        for key in ("task", "classes", "positive"):
+            if getattr(source, key) != getattr(official, key):
+                raise UserError(
+                    f"As GLUE's {source.glue_task}, {path}.source.{key} must be {getattr(official, key)!r}."
+                )
+        if absent := official.more_tests.keys() - source.more_tests.keys():
+            raise UserError(f"As GLUE's {source.glue_task}, {path}.source.more_tests needs {', '.join(absent)}.")
     if source.label in source.text:
         raise UserError(f"{path}.source has {source.label!r} as both the label and a text. Name different columns.")
     if {source.test, *source.more_tests.values()} & {source.train, *source.unlabeled}:

@@ -13,7 +13,7 @@ import pandas as pd
 from tasks.data.cleaning import without_markup
 from tasks.data.source import Source
 from tasks.data.splits import MissingSplitError, split_rows
-from tasks.data.stored import Facts, Prepared
+from tasks.data.stored import Facts, Prepared, text_columns
 from tasks.layout import PREPARED
 from tasks.stage import Stage
 from ulmfit.errors import UserError, suggestion
@@ -30,7 +30,7 @@ def run(stage: Stage) -> None:
 
 
 def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
-    texts = [f"text{number}" for number in range(1 if source.join else len(source.text))]
+    texts = text_columns(1 if source.join else len(source.text))
     read = _labelled_splits(source, texts)
     tables = {name: table[table["label"].notna() & (table[texts] != "").any(axis=1)] for name, table in read.items()}
     caveats = _caveats(source, read, tables)
@@ -131,6 +131,8 @@ def _require_usable(source: Source, train: pd.DataFrame, tests: dict[str, pd.Dat
             f"{source.path} has no class {source.positive!r}. {suggestion(source.positive, map(str, labels))}"
         )
     for name, table in tests.items():
+        if source.task == "regression" and table["label"].nunique() < 2:
+            raise UserError(f"{source.path} has no two different labels in its {name} rows. Name a labelled split.")
         if table.empty or (source.task == "single" and labels.isdisjoint(table["label"])):
             raise UserError(
                 f"{source.path} has no {name} rows with a training row's label. Add some, or name a labelled split."

@@ -1,5 +1,6 @@
 """Stage `prepare_corpus`: reads the pretraining text as documents, a few at a time."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from ulmfit.text.tables import TABLE_SUFFIXES, explaining_unreadable, read_rows
 
 TEXT_SUFFIXES = (".txt", ".md", "")
 PARAGRAPH_CHARACTERS = 20_000
+HELD_OUT = re.compile(r"(validation|test)(-\d+-of-\d+)?", re.IGNORECASE)
 
 
 def run(stage: Stage) -> None:
@@ -57,7 +59,7 @@ def _rows(path: Path, split: str, column: str) -> Iterator[str]:
         with suppress(MissingSplitError):
             yield from _cells(split_rows(path, split, [column]))
         return
-    for file in _training_files(path) if split == "train" and path.is_dir() else split_files(path, split):
+    for file in _folder_files(path, split) if path.is_dir() else split_files(path, split):
         yield from _paragraphs(file) if file.suffix.lower() in TEXT_SUFFIXES else _cells(read_rows(file, [column]))
 
 
@@ -65,19 +67,15 @@ def _cells(rows: Iterable[tuple[object, ...]]) -> Iterator[str]:
     return ("" if cell is None else str(cell) for (cell,) in rows)
 
 
-def _training_files(folder: Path) -> list[Path]:
-    held_out = {*split_files(folder, "validation"), *split_files(folder, "test")}
-    visible = [
-        file for file in files_in(folder) if not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    ]
+def _folder_files(folder: Path, split: str) -> list[Path]:
+    """At any depth, files named validation or test form those splits. All others are training text."""
+    visible = [file for file in files_in(folder) if not any(part[0] == "." for part in file.relative_to(folder).parts)]
     others = Counter(file.suffix for file in visible if file.suffix.lower() not in TEXT_SUFFIXES + TABLE_SUFFIXES)
-    if others:
-        print(
-            f"Not read from {folder}:",
-            ", ".join(f"{count} {suffix} files" for suffix, count in others.items()),
-            file=sys.stderr,
-        )
-    return [file for file in visible if file.suffix not in others and file not in held_out]
+    if others and split == "train":
+        counts = ", ".join(f"{count} {suffix} files" for suffix, count in others.items())
+        print(f"Not read from {folder}: {counts}", file=sys.stderr)
+    sides = {file: match[1].lower() if (match := HELD_OUT.fullmatch(file.stem)) else "train" for file in visible}
+    return [file for file, side in sides.items() if side == split and file.suffix not in others]
 
 
 def _paragraphs(file: Path) -> Iterator[str]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from tasks.curves import write_curve
 from tasks.layout import CORPUS_TOKENS, METRICS, PRETRAINED
 from tasks.stage import Stage
-from tasks.tracking import track_training, write_curve
+from tasks.tracking import track_training
 from ulmfit.files import write_json
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageModel, Pretraining, unigram_loss
@@ -33,15 +34,14 @@ def run(stage: Stage) -> None:
         write_curve(stage, [])
         return
 
-    hardware = stage.settings("hardware", Hardware())
-    runtime = hardware.activate()
+    runtime = stage.settings("hardware", Hardware()).activate()
     train, validation, test = (Documents.open(CORPUS_TOKENS / split) for split in ("train", "validation", "test"))
     if settings.random_weights:
         model = LanguageModel.random(Tokenizer.load(PRETRAINED), direction, settings.architecture, settings.seed)
     else:
         model = LanguageModel.load(start, direction)
     upstream = {} if settings.random_weights else {"start": start / direction}
-    with track_training(stage, settings, hardware, upstream, PRETRAINED / direction) as tracked:
+    with track_training(stage, settings, [model], upstream, PRETRAINED / direction) as tracked:
         model.fit(train, validation, settings, runtime, tracked.listener)
         model.save(PRETRAINED)
         scores = {"tokens": float(tracked.tokens)}

@@ -1,17 +1,18 @@
 """Each training stage as an MLflow run. Runs are linked by the hash of the model that one wrote and another read."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tasks.layout import PLOTS
+from tasks.curves import write_curve
 from tasks.mlflow_store import open_experiment
 from tasks.stage import Stage
 from ulmfit.files import content_hash, write_json
 from ulmfit.hardware import Hardware
+from ulmfit.language_model import LanguageModel
 from ulmfit.model_folder import CONFIG
 from ulmfit.training.progress import show_progress
 from ulmfit.training.reports import Listener, Report, broadcast
@@ -57,8 +58,11 @@ class Run:
 
     def mark(self, caveats: Mapping[str, str]) -> None:
         self.tag(caveats)
-        if "sampled" in caveats:
-            self._client.update_run(self._id, name=self._info.run_name.removesuffix(SAMPLED) + SAMPLED)
+        if "sampled" not in caveats and self._info.run_name.endswith(SAMPLED):
+            self._client.delete_tag(self._id, "sampled")
+        self._client.update_run(
+            self._id, name=self._info.run_name.removesuffix(SAMPLED) + SAMPLED * ("sampled" in caveats)
+        )
 
     def attach(self, *files: Path) -> None:
         for file in files:
@@ -108,11 +112,16 @@ class Run:
 
 @contextmanager
 def track_training(
-    stage: Stage, settings: Training, hardware: Hardware, upstream: Mapping[str, Path], model: Path
+    stage: Stage, settings: Training, starts: Sequence[LanguageModel], upstream: Mapping[str, Path], model: Path
 ) -> Iterator[Run]:
     """The block trains with the run's `listener`, and saves `model`."""
     with Run(stage).running() as run, show_progress() as progress:
-        run.describe(asdict(settings) | {"hardware": asdict(hardware)}, upstream)
+        context = {
+            "hardware": asdict(stage.settings("hardware", Hardware())),
+            "architecture": asdict(starts[0].network.architecture),
+            "directions": ", ".join(start.direction for start in starts),
+        }
+        run.describe(asdict(settings) | context, upstream)
         run.listener = broadcast(run.hear, progress)
         yield run
         run.attach(write_curve(stage, run.reports), model / CONFIG)
@@ -124,23 +133,6 @@ def track_evaluation(stage: Stage, model: Path) -> Iterator[Run]:
     """Scores go to the run that trained `model`, where they can be compared by its settings."""
     with Run(stage, continuing=model).running() as run:
         yield run
-
-
-def write_curve(stage: Stage, reports: list[Report]) -> Path:
-    """The training loss for `dvc plots`. Steps count on from one direction to the next."""
-    points, names = [], list(dict.fromkeys(report.name for report in reports))
-    for report in reports:
-        if "loss" in report.values:
-            points.append(
-                {
-                    "direction": report.name,
-                    "step": names.index(report.name) * report.steps + report.step,
-                    **report.values,
-                }
-            )
-    file = PLOTS / stage.kind / f"{stage.key}.json"
-    write_json(file, points or [{"step": 0, "loss": None}])  # DVC refuses a plot with no rows
-    return file
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -12,9 +12,9 @@ class UserError(Exception):
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or all of them where none is near."""
-    names = list(valid)
+    names = {name.lower(): name for name in valid}
     nearest = get_close_matches(str(wrong).lower(), names, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return f"Did you mean {names[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(names.values())}."
 
 
 @contextmanager

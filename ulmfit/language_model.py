@@ -4,6 +4,7 @@ A language model's folder holds `tokenizer.model`, and a model folder for each d
 """
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -170,6 +171,16 @@ def directions_in(folder: Path) -> list[Direction]:
             f"{folder} is not a language model: it has no forward/ or backward/. A workspace keeps one in pretrained/."
         )
     return directions
+
+
+def usable_directions(folder: Path) -> list[Direction]:
+    """Leaves out a direction that remains from an earlier tokenizer, unless there is no other."""
+    present, usable = directions_in(folder), []
+    for direction in present:
+        with suppress(UserError):
+            stored_architecture(folder, direction)
+            usable.append(direction)
+    return usable or present
 
 
 def stored_architecture(folder: Path, direction: Direction) -> Architecture:

@@ -10,9 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ulmfit.files import read_json, write_json
-from ulmfit.text.documents import Documents
 
 CORPUS_SPLITS = ("train", "validation", "test")
+
+
+def text_columns(count: int) -> list[str]:
+    """Their names in prepared tables, and in folders of token files."""
+    return [f"text{number}" for number in range(count)]
 
 
 def corpus_line(document: str) -> str:
@@ -29,7 +33,7 @@ class Facts:
     """What later stages need to know of a target's rows."""
 
     task: Literal["single", "regression"]
-    texts: int  # in a row; the tables name them text0 and text1
+    texts: int  # in a row
     columns: dict[str, Any]  # as the source names them
     positive: str
     majority: str  # the training split's commonest class
@@ -47,15 +51,16 @@ class Prepared:
 
     def write(self, tables: dict[str, pd.DataFrame], facts: Facts) -> None:
         write_json(self.folder / "facts.json", asdict(facts))
+        # Training depends on this part alone, so that new test rows or a new note do not repeat it.
+        write_json(self.folder / "task.json", {"task": facts.task, "texts": facts.texts, "columns": facts.columns})
         for split, table in tables.items():
             table.to_parquet(self.folder / f"{split}.parquet", index=False)
 
     def facts(self) -> Facts:
         return Facts(**read_json(self.folder / "facts.json"))
 
+    def task(self) -> dict[str, Any]:
+        return dict(read_json(self.folder / "task.json"))
+
     def column(self, split: str, name: str) -> np.ndarray:
         return np.asarray(pd.read_parquet(self.folder / f"{split}.parquet", columns=[name])[name].to_numpy())
-
-
-def encoded_columns(folder: Path, split: str, facts: Facts) -> list[Documents]:
-    return [Documents.open(folder / split / f"text{number}") for number in range(facts.texts)]

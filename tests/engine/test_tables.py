@@ -29,10 +29,14 @@ def test_values_come_back_as_written(tmp_path, name, content):
     assert read(tmp_path, name, content) == ROWS
 
 
+def test_half_a_character_in_json_becomes_a_question_mark(tmp_path):
+    assert read(tmp_path, "a.jsonl", r'{"text": "cut \ud83d", "label": 1}') == [("cut ?", 1)]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "Text,label\na,b\n", "no column 'text'. Did you mean 'Text'"),
+        ("a.csv", "TEXT,label\na,b\n", "no column 'text'. Did you mean 'TEXT'"),
         ("a.csv", "text;label\na;b\n", "read as comma-separated"),
         ("a.csv", "text,text,label\n", "several columns named 'text'"),
         ("a.csv", "label,text\nx,one, two\n", "line 2, has more cells"),

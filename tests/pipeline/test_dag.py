@@ -1,13 +1,16 @@
 """The whole DAG through a real DVC, MLflow and Prefect, with a tiny model. The tests share one finished workspace."""
 
+import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 import urllib.request
 
+import psutil
 import pytest
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -18,7 +21,7 @@ from ulmfit.files import read_json
 RESULTS = ("pretrained", "language_models", "models", "metrics", "predictions", "plots", "results")
 SETTINGS = [
     "pretrain.epochs=0.2",
-    "finetune_classifier.epochs=6",
+    "finetune_classifier.epochs=10",
     "finetune_classifier.learning_rate=0.01",
     "directions=[forward]",
 ]
@@ -82,6 +85,7 @@ def test_each_training_stage_is_a_run_linked_to_those_upstream(finished):
     assert language.data.tags["upstream.pretrain"] == pretrain.info.run_id
     assert classifier.data.tags["upstream.forward"] == language.info.run_id
     assert classifier.data.params["learning_rate"] == "0.01"
+    assert classifier.data.params["architecture.hidden"] == "24"
     assert classifier.data.metrics["accuracy"] == read_json(finished[0] / "metrics/first.json")["accuracy"]
     assert classifier.data.metrics["forward/tokens_per_second"] > 0
     assert pretrain.data.metrics["validation_bits_per_byte"] > 0
@@ -104,6 +108,9 @@ def test_a_sampled_score_is_marked_wherever_it_is_shown(finished):
 def test_a_change_reruns_only_what_follows_from_it(workspace):
     edit_params(workspace, lambda params: params["targets"]["first"].update(finetune_classifier={"epochs": 0.5}))
     assert repro(workspace) == ["check", "finetune_classifier@first", "evaluate@first", "glue", "summary"]
+
+    edit_params(workspace, lambda params: source(params).update(note="A note."))
+    assert repro(workspace) == ["check", "prepare@first", "encode@first", "evaluate@first", "glue", "summary"]
 
     write_rows(workspace / "second.csv", 90, seed=2)
     stages = [f"{kind}@go-forward" for kind in ("prepare", "encode", "finetune_classifier", "evaluate")]
@@ -168,6 +175,10 @@ def test_the_flow_leaves_the_same_bytes_and_a_clean_status(finished, tmp_path, t
     folder = new_workspace(tmp_path / "flow", tiny_start)
     printed = command(folder, "ulmfit", "run", "--jobs", "2")
     assert all(f"Task run '{stage}' - Finished in state Completed" in printed for stage in finished[1])
+    running = itertools.accumulate(
+        1 if event == "Running stage" else -1 for event in re.findall("Running stage|Finished in state", printed)
+    )
+    assert max(running) >= 2
     assert json.loads(command(folder, "dvc", "status", "--json")) == {}
     assert hashes(folder, *RESULTS) == hashes(finished[0], *RESULTS)
 
@@ -178,7 +189,41 @@ def test_a_failed_stage_fails_the_flow_and_spares_other_branches(workspace):
     printed = command(workspace, "ulmfit", "run", "encode", fails=True)
     assert "\nerror: prepare@go-forward failed. second.csv" in printed
     assert json.loads(command(workspace, "dvc", "status", "--json", "encode@first")) == {}
-    assert (workspace / "models/go-forward/weights.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)],
+    ids=["ctrl-c", "sigterm"],
+)
+def test_stopping_the_flow_ends_its_stages_and_starts_no_more(workspace, stop):
+    edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=2000))
+    words = ["ulmfit", "run", "--jobs", "1"]
+    with subprocess.Popen(
+        words, cwd=workspace, env=environment(), stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as flow:
+        next(line for line in flow.stderr if "validation_accuracy" in line)
+        processes = psutil.Process(flow.pid).children(recursive=True)
+        stop(flow.pid)
+        rest = flow.communicate(timeout=60)[1]
+    assert flow.returncode
+    assert "Stopped." in rest
+    assert "Running stage" not in rest
+    assert [process for process in processes if process.is_running() and process.status() != "zombie"] == []
+
+
+def test_a_workspace_works_after_it_and_its_environment_have_moved(finished, workspace):
+    for name in ("ulmfit", "tasks"):
+        (workspace / name).unlink()
+        (workspace / name).symlink_to(workspace / "gone")
+    before = hashes(finished[0], "mlartifacts")
+    assert "use-ulmfit-run" in command(workspace, "dvc", "repro", fails=True)
+    assert hashes(workspace, *RESULTS) == hashes(finished[0], *RESULTS)
+    command(workspace, "ulmfit", "run", "check")
+    assert repro(workspace) == []
+    repro(workspace, "--force", "--single-item", "finetune_classifier@first")
+    assert hashes(finished[0], "mlartifacts") == before
+    assert all(run.info.artifact_uri.startswith(workspace.as_uri()) for run in runs_in(workspace)[1].values())
 
 
 def test_a_second_flow_in_one_workspace_is_refused(finished):

@@ -51,6 +51,11 @@ def test_submission_files_use_the_leaderboards_labels_in_index_order(task, predi
     assert text == f"index\tprediction\n0\t{written[1]}\n1\t{written[0]}\n"
 
 
+def test_a_constant_replaces_every_prediction():
+    table = pd.DataFrame({"index": [0, 1], "prediction": ["entailment", "not_entailment"]})
+    assert submission_file(table, GLUE_TASKS["wnli"], "not_entailment") == "index\tprediction\n0\t0\n1\t0\n"
+
+
 def test_glue_tasks_run_from_a_mirror_to_a_submission(data, tmp_path, tiny_start):
     glue = tmp_path / "mirror/nyu-mll/glue"
     for task in ("mnli", "wnli", "qqp"):
@@ -76,7 +81,7 @@ def test_glue_tasks_run_from_a_mirror_to_a_submission(data, tmp_path, tiny_start
         "WNLI.tsv": 30,
     }
     assert set(files["AX.tsv"]["prediction"]) <= {"entailment", "neutral", "contradiction"}
-    assert files["WNLI.tsv"]["prediction"].nunique() == 1
+    assert set(files["WNLI.tsv"]["prediction"]) == {pd.read_parquet(glue / "wnli/train.parquet")["label"].mode()[0]}
     results, mnli = read_json(folder / "results/glue.json"), read_json(folder / "metrics/mnli.json")
     assert results["mnli"] == pytest.approx(50 * (mnli["accuracy"] + mnli["mismatched"]["accuracy"]))
     assert "QQP.tsv" in results["notes"]["submission"]

@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -7,10 +9,11 @@ from flows.workspace import Request, create_workspace
 from tasks.params import parse_params
 from tests import tiny
 from ulmfit.errors import UserError
+from ulmfit.pretrained import shipped
 
 
 def create(folder, **request):
-    made = create_workspace(folder, Request(device="cpu", **request))
+    made = create_workspace(folder, Request(**{"device": "cpu"} | request))
     assert parse_params(YAML(typ="safe").load(folder / "params.yaml")) == made
     return made
 
@@ -26,7 +29,7 @@ def test_benchmarks_name_all_fifteen_sets_on_the_hub(tmp_path):
 
 
 def test_the_paper_preset_has_the_papers_settings(tmp_path):
-    params = create(tmp_path, preset="paper", targets=["paper"], assignments=["pretrain.max_tokens=5e6"])
+    params = create(tmp_path, preset="paper", targets=["paper"], assignments=["pretrain={max_tokens: 5e6}"])
     tuning = params.finetune_classifier
     assert list(params.targets) == ["imdb", "trec", "ag", "dbpedia", "yelp-bi", "yelp-full"]
     assert (params.tokenize.train, params.pretrain.random_weights, params.pretrain.max_tokens) == (
@@ -45,8 +48,16 @@ def test_the_paper_preset_has_the_papers_settings(tmp_path):
 
 def test_from_takes_the_directions_that_the_model_has(tmp_path):
     tiny.language_model("backward").save(tmp_path / "model")
+    shutil.copytree(shipped("small") / "forward", tmp_path / "model/forward")  # as if left from an earlier tokenizer
     params = create(tmp_path / "ws", preset="paper", targets=["trec"], start=tmp_path / "model")
     assert (params.directions, params.tokenize.train, params.pretrain.enabled) == (("backward",), False, False)
+
+
+def test_a_corpus_may_go_on_from_a_shipped_model(tmp_path):
+    (tmp_path / "text.txt").write_text("Some text.")
+    params = create(tmp_path, corpus=tmp_path / "text.txt", start=Path("base"))
+    assert (params.start, params.corpus.path, params.targets) == ("ulmfit/pretrained/base", "text.txt", {})
+    assert (params.tokenize.train, params.pretrain.enabled, params.pretrain.random_weights) == (False, True, False)
 
 
 def test_a_workspace_needs_no_git(tmp_path, monkeypatch):
@@ -61,8 +72,12 @@ def test_a_workspace_needs_no_git(tmp_path, monkeypatch):
         ({"targets": ["treck"]}, "Did you mean 'trec'"),
         ({"assignments": ["pretrain.epoch=2"]}, "pretrain.epoch. Did you mean 'epochs'"),
         ({"assignments": ["pretrain.epochs"]}, "KEY=VALUE"),
-        ({"assignments": ["start.size=1"]}, "start is not a section"),
+        ({"assignments": ["start.size=1"]}, "start must be text"),
         ({"assignments": ["tokenize.train=true"]}, "A new tokenizer does not fit"),
+        ({"assignments": ["targets.ticket.finetune_lm.seed=1"]}, "Did you mean 'tickets'"),
+        ({"assignments": ["targets.paraphrase.source.glue_task=mrpc"]}, "classes must be"),
+        ({"assignments": ["pretrain.epochs=2"], "preset": "benchmarks"}, "would have no effect"),
+        ({"device": "gpu"}, "cannot be 'gpu'"),
         ({"assignments": ["directions=[]"]}, "directions must be"),
         (
             {"assignments": ["targets.tickets.finetune_lm.sed=1"]},

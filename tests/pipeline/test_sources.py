@@ -76,6 +76,13 @@ def test_rows_that_cannot_train_are_refused(tmp_path, labels, settings, message)
         read(tmp_path, **settings)
 
 
+def test_a_regression_split_of_placeholder_labels_is_refused(tmp_path):
+    table(50, [1.5, 2.5]).to_csv(tmp_path / "train.csv")
+    table(60, [-1.0], first=50).to_csv(tmp_path / "test.csv")
+    with pytest.raises(UserError, match="no two different labels in its test rows"):
+        read(tmp_path, task="regression")
+
+
 def test_a_missing_shard_is_refused(tmp_path):
     table(50).to_parquet(tmp_path / "train-00000-of-00002.parquet")
     with pytest.raises(UserError, match="all of its numbered shards"):
@@ -125,7 +132,7 @@ def test_markup_is_undone_only_where_a_source_has_it():
 def test_a_corpus_folder_gives_paragraphs_and_rows_but_not_its_held_out_files(tmp_path, capsys):
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep/a.txt").write_bytes("\ufeffone\r\nline\r\n\r\n\r\ntwo é".encode())
-    (tmp_path / "test.txt").write_text("held out")
+    (tmp_path / "deep/test.txt").write_text("held out")
     (tmp_path / ".hidden").write_text("hidden")
     (tmp_path / "picture.png").write_bytes(b"\xff")
     table(1).to_parquet(tmp_path / "rows.parquet")

@@ -5,7 +5,6 @@ import zipfile
 
 import pytest
 
-from tests import tiny
 from tests.pipeline.workspaces import CHECKOUT, command, init, repro
 from ulmfit.files import read_json
 
@@ -25,7 +24,7 @@ def test_a_corpus_is_pretrained_on_and_another_workspace_starts_from_it(installe
     )
     small = [
         "pretrain.architecture={width: 16, hidden: 24}",
-        "pretrain.epochs=3",
+        "pretrain.epochs=12",
         "pretrain.learning_rate=0.02",
         "pretrain.window=20",
     ]

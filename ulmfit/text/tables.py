@@ -68,7 +68,11 @@ def _json_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
                     raise UserError(
                         f"{path}, line {number}, is not a JSON object. Write one object on each line."
                     ) from error
-                yield tuple(map(record.get, columns))
+                # JSON can escape half of a character, as a tweet cut short does. UTF-8 cannot hold that.
+                values = map(record.get, columns)
+                yield tuple(
+                    value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values
+                )
     if seen:
         require_columns(columns, list(seen), path)
 
