@@ -43,7 +43,8 @@ def init(
     ] = None,
 ) -> None:
     """Make a workspace: the DAG and its settings, ready for `dvc repro`."""
-    from flows.workspace import Request, create_workspace
+    from flows.plan import Request
+    from flows.workspace import create_workspace
 
     names = None if targets is None else targets.replace(",", " ").split()
     request = Request(

@@ -21,8 +21,8 @@ from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from flows.plan import available_cores
 from flows.processes import StageProcesses
-from flows.workspace import available_cores
 from tasks.dag import changed_stages, upstream_stages
 from tasks.layout import WORK, link_code
 from tasks.params import parse_params

@@ -46,7 +46,11 @@ def open_experiment() -> tuple["MlflowClient", str]:
                 f"or a database. Unset it to keep the runs in {MLFLOW_DATABASE}."
             ) from error
         if experiment is None:
-            return client, client.create_experiment(name, MLFLOW_ARTIFACTS.resolve().as_uri() if embedded else None)
+            artifacts = MLFLOW_ARTIFACTS.resolve().as_uri() if embedded else None
+            # The kind makes MLflow's interface open on the runs, not on its views for chat models.
+            return client, client.create_experiment(
+                name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+            )
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return client, experiment.experiment_id

@@ -73,12 +73,17 @@ def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
 
 
 def _labelled_splits(source: Source, texts: list[str]) -> dict[str, pd.DataFrame]:
-    tables = {}
-    for name, split in {"train": source.train, "test": source.test or "test", **source.more_tests}.items():
-        with contextlib.suppress(*[MissingSplitError] * (name == "test" and not source.test)):
-            table = _read_split(source, split, texts, label=source.label)
-            tables[name] = table.assign(label=[_label(value, source) for value in table["label"]])
-    return tables
+    def read(split: str) -> pd.DataFrame:
+        table = _read_split(source, split, texts, label=source.label)
+        return table.assign(label=[_label(value, source) for value in table["label"]])
+
+    tables = {"train": read(source.train)}
+    try:
+        tables["test"] = read(source.test or "test")
+    except MissingSplitError:
+        if source.test:
+            raise
+    return tables | {name: read(split) for name, split in source.more_tests.items()}
 
 
 def _read_split(source: Source, split: str, texts: list[str], **others: str) -> pd.DataFrame:

@@ -105,9 +105,9 @@ class Run:
         self._pending, self._written_at = [], time.monotonic()
 
     def _maker_of(self, model: Path) -> Any:
-        """The latest run that wrote `model`."""
-        runs = self._client.search_runs([self._experiment], f"tags.model_hash = '{content_hash(model)}'", max_results=1)
-        return runs[0].info if runs else None
+        """The latest run that wrote `model`. Another target's may have written the very same bytes."""
+        runs = self._client.search_runs([self._experiment], f"tags.model_hash = '{content_hash(model)}'")
+        return next((run.info for run in runs if run.data.tags.get("target", "") in ("", self._stage.target)), None)
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from flows.workspace import Request, create_workspace
+from flows.plan import Request
+from flows.workspace import create_workspace
 from tasks.params import parse_params
 from tests import tiny
 from ulmfit.errors import UserError
