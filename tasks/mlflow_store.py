@@ -48,9 +48,8 @@ def open_experiment() -> tuple["MlflowClient", str]:
         if experiment is None:
             artifacts = MLFLOW_ARTIFACTS.resolve().as_uri() if embedded else None
             # The kind makes MLflow's interface open on the runs, not on its views for chat models.
-            return client, client.create_experiment(
-                name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-            )
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return client, client.create_experiment(name, artifacts, tags)
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return client, experiment.experiment_id
