@@ -93,7 +93,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")
         follow_move()
     elif "MLFLOW_TRACKING_URI" not in os.environ:
         raise UserError(f"There is no {MLFLOW_DATABASE} here. Go to a workspace, and run `dvc repro` first.")
-    print(f"MLflow is starting at http://127.0.0.1:{port}. Ctrl-C stops it.", file=sys.stderr)
+    page = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
+    print(f"MLflow is starting. Ctrl-C stops it. Open {page}", file=sys.stderr)
     server = [
         sys.executable,
         "-P",

@@ -65,7 +65,7 @@ def glue_results(metrics: dict[str, dict[str, Any]], wnli_by_majority: bool) -> 
         results["score"] = statistics.mean(counted.values())
     if sampled := [task for task, scores in metrics.items() if "sampled" in scores]:
         notes["sampled"] = (
-            f"Sampled splits in {', '.join(sampled)}: their scores and the overall one are unlike published ones."
+            f"Sampled splits in {', '.join(sampled)}: these and the overall score do not compare with published ones."
         )
     return results | {"details": details, "sampled": sampled, "notes": notes}
 
