@@ -1,6 +1,7 @@
 """Finds and reads a source's splits: on the Hugging Face hub, in a folder laid out like it, or in one file."""
 
 import glob
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -59,6 +60,7 @@ def _from_hub(path: Path, split: str) -> Any:
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f'{path} must hold JSON such as {{"id": "stanfordnlp/imdb", "revision": "main"}}.') from error
     config, _, split = split.rpartition("/")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # or each of its retries would repeat the failure
     try:
         splits = datasets.load_dataset(name, config or pointer.get("config"), revision=revision)
     except Exception as error:  # the hub's client, its HTTP library and `datasets` each raise their own kinds

@@ -150,6 +150,7 @@ def test_a_mistake_gives_one_message_before_training_and_loses_nothing(workspace
         workspace, "dvc", "repro", fails=True, HF_HUB_OFFLINE="0", HF_ENDPOINT=f"http://127.0.0.1:{free_port()}"
     )
     assert printed.count(message) == printed.count("Running stage") == 1, printed
+    assert "Retrying" not in printed
     assert hashes(workspace, *RESULTS) == before
     assert not (workspace / "made").exists()
 
