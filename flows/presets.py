@@ -68,7 +68,7 @@ PAPER: dict[str, Any] = {
 
 PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": {}, "paper": PAPER}
 
-# Large sets need fewer passes, and CoLA is judged by another metric.
+# A large set needs fewer passes.
 _BENCHMARK_EPOCHS = {"sst2": 2}
 
 

@@ -11,11 +11,9 @@ from ulmfit.text.documents import Documents
 
 
 def run(stage: Stage) -> None:
-    settings, hardware = (
-        stage.settings("finetune_classifier", ClassifierTuning()),
-        stage.settings("hardware", Hardware()),
-    )
-    runtime, prepared, start = hardware.activate(), Prepared(PREPARED / stage.target), LANGUAGE_MODELS / stage.target
+    settings = stage.settings("finetune_classifier", ClassifierTuning())
+    runtime = stage.settings("hardware", Hardware()).activate()
+    prepared, start = Prepared(PREPARED / stage.target), LANGUAGE_MODELS / stage.target
     task, directions = prepared.task(), stage.params["directions"]
 
     def examples(split: str) -> Examples:

@@ -9,12 +9,9 @@ from ulmfit.text.documents import Documents
 
 
 def run(stage: Stage) -> None:
-    settings, hardware = stage.settings("finetune_lm", LanguageTuning()), stage.settings("hardware", Hardware())
-    runtime, model, folder = (
-        hardware.activate(),
-        LanguageModel.load(PRETRAINED, stage.direction),
-        LANGUAGE_MODELS / stage.target,
-    )
+    settings = stage.settings("finetune_lm", LanguageTuning())
+    runtime = stage.settings("hardware", Hardware()).activate()
+    model, folder = LanguageModel.load(PRETRAINED, stage.direction), LANGUAGE_MODELS / stage.target
     train, validation = (
         Documents.open(ENCODED / stage.target / split / "language") for split in ("train", "validation")
     )

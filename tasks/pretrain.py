@@ -42,13 +42,12 @@ def run(stage: Stage) -> None:
         model = LanguageModel.load(start, direction)
     upstream = {} if settings.random_weights else {"start": start / direction}
     with track_training(stage, settings, [model], upstream, PRETRAINED / direction) as tracked:
-        model.fit(train, validation, settings, runtime, tracked.listener)
+        kept = model.fit(train, validation, settings, runtime, tracked.listener)
         model.save(PRETRAINED)
         scores = {"tokens": float(tracked.tokens)}
-        for split, documents in [("validation", validation), ("test", test)]:
-            if len(documents):
-                measured = model.score(documents, runtime) | {
-                    "unigram_loss": unigram_loss(train, documents, len(model.tokenizer))
-                }
+        held_out = [("validation", validation, kept), ("test", test, model.score(test, runtime))]
+        for split, documents, measured in held_out:
+            if measured:
+                measured["unigram_loss"] = unigram_loss(train, documents, len(model.tokenizer))
                 scores |= {f"{split}_{name}": value for name, value in measured.items()}
         tracked.record_scores(scores, metrics_file)
