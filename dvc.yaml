@@ -26,8 +26,9 @@ stages:
       - tasks/data/source.py
       - tasks/data/splits.py
       - tasks/data/stored.py
+      - ulmfit/columns.py
+      - ulmfit/tables
       - ulmfit/text/splits.py
-      - ulmfit/text/tables.py
     outs: [work/corpus]
 
   tokenize:
@@ -64,6 +65,7 @@ stages:
         - ulmfit/nn/language_network.py
         - ulmfit/text/documents.py
         - ulmfit/text/tokenizer.py
+        - ulmfit/text/vocabulary.py
         - ulmfit/text/windows.py
         - ulmfit/training
       outs: ["pretrained/${item}"]
@@ -85,22 +87,28 @@ stages:
         - tasks/data/source.py
         - tasks/data/splits.py
         - tasks/data/stored.py
+        - ulmfit/columns.py
+        - ulmfit/tables
         - ulmfit/text/splits.py
-        - ulmfit/text/tables.py
       outs: ["work/prepared/${key}"]
 
   encode:
     foreach: ${targets}
     do:
-      desc: Writes a target's token files, which both directions read.
+      desc: Grows the vocabulary where a target needs it, and writes the token files that both directions read.
       cmd: python -P -m tasks encode
+      params: [vocabulary]
       deps:
-        - work/prepared/${key}
+        - work/prepared/${key}/train.parquet
+        - work/prepared/${key}/validation.parquet
+        - work/prepared/${key}/unlabeled.parquet
         - pretrained/tokenizer.model
         - tasks/encode.py
         - tasks/data/stored.py
         - ulmfit/text/documents.py
+        - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
+        - ulmfit/text/vocabulary.py
       outs: ["work/encoded/${key}", "language_models/${key}/tokenizer.model"]
 
   finetune_lm:
@@ -113,6 +121,7 @@ stages:
     deps:
       - pretrained/tokenizer.model
       - pretrained/${item.direction}
+      - language_models/${item.target}/tokenizer.model
       - work/encoded/${item.target}/train/language
       - work/encoded/${item.target}/validation/language
       - tasks/finetune_lm.py
@@ -126,6 +135,7 @@ stages:
       - ulmfit/nn/language_network.py
       - ulmfit/text/documents.py
       - ulmfit/text/tokenizer.py
+      - ulmfit/text/vocabulary.py
       - ulmfit/text/windows.py
       - ulmfit/training
     outs: ["language_models/${item.target}/${item.direction}"]
@@ -149,7 +159,9 @@ stages:
         - tasks/finetune_classifier.py
         - tasks/curves.py
         - tasks/data/stored.py
+        - ulmfit/calibration.py
         - ulmfit/classifier.py
+        - ulmfit/columns.py
         - ulmfit/hardware.py
         - ulmfit/kernels
         - ulmfit/labels.py
@@ -159,7 +171,9 @@ stages:
         - ulmfit/nn
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py
+        - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
+        - ulmfit/text/vocabulary.py
         - ulmfit/text/windows.py
         - ulmfit/training
       outs: ["models/${key}"]
@@ -169,26 +183,32 @@ stages:
   evaluate:
     foreach: ${targets}
     do:
-      desc: Scores a target's classifier on the test rows, and predicts the rows that have no labels.
+      desc: Scores a target's classifier on the test rows, writes its report, and predicts the rows that have no labels.
       cmd: python -P -m tasks evaluate
       params: [hardware]
       deps:
         - models/${key}
         - work/prepared/${key}
-        - work/encoded/${key}
+        - plots/finetune_classifier/${key}.json
         - tasks/evaluate.py
         - tasks/data/stored.py
+        - ulmfit/calibration.py
         - ulmfit/classifier.py
+        - ulmfit/columns.py
+        - ulmfit/evaluation.py
+        - ulmfit/explanation.py
         - ulmfit/hardware.py
         - ulmfit/kernels
         - ulmfit/labels.py
         - ulmfit/metrics.py
         - ulmfit/model_folder.py
         - ulmfit/nn
+        - ulmfit/report
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py
+        - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
-      outs: ["predictions/${key}"]
+      outs: ["predictions/${key}", "reports/${key}.html"]
       metrics: ["metrics/${key}.json"]
       plots:
         - plots/evaluate/${key}.json: {template: confusion, x: actual, y: predicted}

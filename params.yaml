@@ -17,8 +17,9 @@ tokenize:                       # the sentencepiece tokenizer
   excerpts: 50000               # learn from this many random excerpts of up to 1000 characters
   train: false                  # learn a new tokenizer from the corpus; otherwise keep that of `start`
 pretrain:                       # the general language model
-  epochs: 1.0                   # may be a fraction
+  epochs: 1.0                   # may be a fraction; auto: by the amount of data
   batch_size: 64                # rows in a batch, at most
+  fewest_steps: 8               # little data gets fewer rows in a batch, to give an epoch this many steps
   optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.0003         # the top layer group's peak
   layer_decay: 1.0              # discriminative rates: each lower group's is divided by this
@@ -38,7 +39,6 @@ pretrain:                       # the general language model
   seed: 0                       # of this stage alone
   max_tokens: 1000000000000     # cuts the epochs short at this many tokens
   window: 70                    # steps of backpropagation through time
-  fewest_steps: 8               # a small text gets fewer rows in a batch, to give an epoch this many steps
   ar: 2.0                       # the weight of the penalty on large activations
   tar: 1.0                      # the weight of the penalty on their change from step to step
   enabled: true                 # train on the corpus; otherwise use `start` as it is
@@ -47,9 +47,13 @@ pretrain:                       # the general language model
     width: 256                  # of the embeddings and the last layer
     hidden: 512                 # of the other layers
     layers: 3                   # LSTM layers
+vocabulary:                     # for a target's text that the tokenizer cuts badly
+  pieces: 8000                  # are added at most; 0 never adds any
+  least_saving: 0.15            # they are added if they spare this share of the text's tokens
 finetune_lm:                    # the language model, on each target's text
-  epochs: 1.0                   # may be a fraction
+  epochs: 1.0                   # may be a fraction; auto: by the amount of data
   batch_size: 32                # rows in a batch, at most
+  fewest_steps: 8               # little data gets fewer rows in a batch, to give an epoch this many steps
   optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.002          # the top layer group's peak
   layer_decay: 1.3              # discriminative rates: each lower group's is divided by this
@@ -69,12 +73,12 @@ finetune_lm:                    # the language model, on each target's text
   seed: 0                       # of this stage alone
   max_tokens: 1000000000000     # cuts the epochs short at this many tokens
   window: 70                    # steps of backpropagation through time
-  fewest_steps: 8               # a small text gets fewer rows in a batch, to give an epoch this many steps
   ar: 2.0                       # the weight of the penalty on large activations
   tar: 1.0                      # the weight of the penalty on their change from step to step
 finetune_classifier:            # each target's classifier
-  epochs: 4.0                   # may be a fraction
+  epochs: 4.0                   # may be a fraction; auto: by the amount of data
   batch_size: 16                # rows in a batch, at most
+  fewest_steps: 1               # little data gets fewer rows in a batch, to give an epoch this many steps
   optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.0025         # the top layer group's peak
   layer_decay: 1.2              # discriminative rates: each lower group's is divided by this
@@ -94,7 +98,7 @@ finetune_classifier:            # each target's classifier
   seed: 0                       # of this stage alone
   token_budget: 32768           # tokens in a batch, padding included, at most; it bounds the memory
   label_smoothing: 0.05         # for classes
-  metric: auto                  # chooses the epoch to keep, on the validation rows; auto: accuracy or pearson
+  metric: auto                  # chooses the epoch to keep, the thresholds and the champion; auto: by the labels
   head:                         # on top of the encoder
     width: 128                  # between its two linear blocks
     span: 1024                  # gradients, and a pair's alignment, cover at most a text's last so many tokens
@@ -109,8 +113,8 @@ targets:                        # the labelled data sets
     finetune_classifier: {}
   paraphrase:
     source:
-      path: sample/paraphrase
       text: [sentence1, sentence2]
+      path: sample/paraphrase
       classes: [different, same]
       positive: same
       test: validation
@@ -119,8 +123,8 @@ targets:                        # the labelled data sets
     finetune_classifier: {}
   similarity:
     source:
-      path: sample/similarity
       text: [sentence1, sentence2]
+      path: sample/similarity
       task: regression
       test: validation
       note: Demo sample, model-written and model-labelled. Not a benchmark score.
@@ -128,8 +132,8 @@ targets:                        # the labelled data sets
     finetune_classifier: {}
   entailment:
     source:
-      path: sample/entailment
       text: [premise, hypothesis]
+      path: sample/entailment
       classes: [entailment, neutral, contradiction]
       test: validation
       note: Demo sample, model-written and model-labelled. Not a benchmark score.

@@ -8,12 +8,13 @@ import argparse
 import itertools
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks.common import announced_runtime, data_folder
 from ulmfit.language_model import LanguageModel, Pretraining
 from ulmfit.nn.encoder import Architecture
 from ulmfit.pretrained import shipped
 from ulmfit.text.documents import Documents
-from ulmfit.text.tables import read_rows
 from ulmfit.text.tokenizer import Tokenizer
 from ulmfit.training.progress import show_progress
 
@@ -21,7 +22,7 @@ LONGEST_HEADING_WORDS = 8
 
 
 def sections(shard: Path) -> list[str]:
-    lines = (line.strip() for (line,) in read_rows(shard, ["text"]))
+    lines = (line.strip() for line in pd.read_parquet(shard)["text"])
     runs = itertools.groupby(lines, key=lambda line: len(line.split()) > LONGEST_HEADING_WORDS)
     return [" ".join(paragraphs) for is_prose, paragraphs in runs if is_prose]
 

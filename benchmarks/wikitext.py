@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import get_args
 
+import pandas as pd
 import torch
 
 from benchmarks.common import announced_runtime, data_folder
@@ -10,14 +11,13 @@ from tasks.data.cleaning import wikitext_sections
 from ulmfit.language_model import LanguageModel, directions_in
 from ulmfit.pretrained import Size, shipped
 from ulmfit.text.documents import Documents
-from ulmfit.text.tables import read_rows
 from ulmfit.text.tokenizer import Tokenizer
 
 
 def main() -> None:
     runtime = announced_runtime()
-    rows = read_rows(data_folder() / "hub/Salesforce/wikitext/wikitext-103-raw-v1/test.parquet", ["text"])
-    test = Documents.encode(list(wikitext_sections(line for (line,) in rows)), Tokenizer.load(shipped("base")))
+    rows = pd.read_parquet(data_folder() / "hub/Salesforce/wikitext/wikitext-103-raw-v1/test.parquet")
+    test = Documents.encode(list(wikitext_sections(rows["text"])), Tokenizer.load(shipped("base")))
     print(f"{len(test):,} documents, {len(test.ids):,} tokens, {test.text_bytes:,} bytes")
     for size in get_args(Size):
         for direction in directions_in(shipped(size)):

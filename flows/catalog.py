@@ -36,7 +36,7 @@ PAPER_SETS = {
     ),
     "trec": (
         HubSet("CogComp/trec", revision="refs/convert/parquet"),  # its main branch holds only a loading script
-        _source(5_452, 500, "ABBR ENTY DESC HUM LOC NUM", label="coarse_label"),
+        _source(5_452, 500, "ABBR ENTY DESC HUM LOC NUM", label=("coarse_label",)),
     ),
     "ag": (HubSet("fancyzhx/ag_news"), _source(120_000, 7_600, "world sports business sci_tech", markup="escaped")),
     "dbpedia": (

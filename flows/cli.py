@@ -7,19 +7,22 @@ from typing import Annotated
 
 import typer
 
+from flows import options
+from flows.model_commands import commands
 from flows.presets import Preset
 from ulmfit.errors import UserError, exit_on_user_error
-from ulmfit.pretrained import Size
 
 app = typer.Typer(
-    help="ULMFiT as one reproducible DAG: pretrain a language model, fine-tune it, and turn it into a classifier.",
+    help="Text classifiers by ULMFiT: from your own file in one command, or as a reproducible DAG in a workspace.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(commands)
+WORKSPACES = "Workspaces"
 
 
-@app.command()
+@app.command(rich_help_panel=WORKSPACES)
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The new workspace.")],
     preset: Annotated[Preset | None, typer.Option(help="By default demo, or benchmarks once data is named.")] = None,
@@ -30,22 +33,36 @@ def init(
         Path | None, typer.Option(help="A local copy of the data sets, instead of the Hugging Face hub.")
     ] = None,
     corpus: Annotated[Path | None, typer.Option(help="A file or folder of your own text to pretrain on.")] = None,
-    size: Annotated[Size | None, typer.Option(help="By default base with a GPU, and small without.")] = None,
-    start: Annotated[
+    file: Annotated[
         Path | None,
         typer.Option(
-            "--from", help="A language model to start from, such as another workspace's pretrained/, or small or base."
+            "--data", metavar="FILE", help="Your own labelled data, as `train` takes it.", rich_help_panel=options.DATA
         ),
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Changes a setting. May be repeated.")
+    name: Annotated[
+        str | None, typer.Option(help="Its target's name. By default, from the file's.", rich_help_panel=options.DATA)
     ] = None,
+    text: options.Text = None,
+    join: options.Join = False,
+    label: options.Label = None,
+    task: options.Task = None,
+    separator: options.Separator = "",
+    test: options.Test = None,
+    unlabeled: options.Unlabeled = None,
+    sheet: options.Sheet = "",
+    encoding: options.Encoding = "",
+    size: options.Size = None,
+    start: options.Start = None,
+    device: options.Device = "auto",
+    assignments: options.Assignments = None,
 ) -> None:
     """Make a workspace: the DAG and its settings, ready for `dvc repro`."""
     from flows.plan import Request
     from flows.workspace import create_workspace
 
+    data_options = (text, join, label, task, separator, test, unlabeled, sheet, encoding)
+    if not file and (name or any(data_options)):
+        raise UserError("--name, --text, --label and their like describe your own data. Give its file with --data.")
     names = None if targets is None else targets.replace(",", " ").split()
     request = Request(
         preset=preset,
@@ -54,6 +71,8 @@ def init(
         corpus=corpus,
         size=size,
         start=start,
+        data=options.users_data(file, *data_options) if file else None,
+        name=name,
         device=device,
         assignments=assignments or (),
     )
@@ -66,7 +85,7 @@ def init(
     )
 
 
-@app.command()
+@app.command(rich_help_panel=WORKSPACES)
 def run(
     stages: Annotated[
         list[str] | None, typer.Argument(metavar="[STAGE]...", help="These and what they need. By default, all.")
@@ -81,7 +100,24 @@ def run(
     run_workspace(stages or [], jobs)
 
 
-@app.command()
+@app.command(rich_help_panel=WORKSPACES)
+def promote(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[TARGET]", help="Makes its latest model the champion, whatever its score.")
+    ] = None,
+    version: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="An earlier version, instead of the latest.")
+    ] = None,
+) -> None:
+    """Register this workspace's classifiers in MLflow, and choose each target's champion."""
+    from flows.promotion import promote
+    from tasks.params import parse_params
+    from tasks.stage import read_params
+
+    promote(parse_params(read_params()), target, version)
+
+
+@app.command(rich_help_panel=WORKSPACES)
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Open this workspace's runs in MLflow's web interface."""
     from tasks.layout import MLFLOW_DATABASE

@@ -7,12 +7,12 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.error import YAMLError
 
+from flows.assignments import parsed
 from tasks.data.source import Source
 from tasks.params import Params
 from ulmfit.errors import UserError, suggestion
-from ulmfit.settings import described_fields
+from ulmfit.settings import described_fields, nested
 
 HEADER = """\
 # All settings of the DAG in dvc.yaml. Edit them, then run `dvc repro` or `ulmfit run`.
@@ -46,18 +46,9 @@ def plain(settings: Any) -> Any:
 def apply_assignments(written: dict[str, Any], assignments: Iterable[str]) -> None:
     """Each is `section.key=VALUE`, in YAML. A mapping is merged in, but `targets=` replaces all targets."""
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        try:
-            value = YAML(typ="safe").load(text)
-        except YAMLError:
-            equals = ""
-        if not equals:
-            raise UserError(
-                f"--set takes KEY=VALUE with the value in YAML, such as pretrain.epochs=2, not {assignment!r}."
-            )
-        for name in reversed(key.strip().split(".")):
-            value = {name: value}
-        if key.strip() == "targets":
+        key, given = parsed(assignment)
+        value = nested(key, given)
+        if key == "targets":
             written["targets"] = {}
         elif isinstance(value.get("targets"), dict):
             _require_known_targets(value["targets"], written["targets"])

@@ -1,6 +1,7 @@
 """From the options of `ulmfit init` to one complete set of settings."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,14 +10,15 @@ from typing import cast, get_args
 from flows.catalog import GROUPS, KNOWN_TARGETS, WIKITEXT_103, HubSet
 from flows.params_file import apply_assignments, plain
 from flows.presets import CONTINUED_PRETRAINING, PRESETS, Preset, target_changes
-from tasks.data.source import Corpus
+from tasks.data.source import Corpus, Source
 from tasks.data.splits import HUB_SUFFIX
 from tasks.params import SHIPPED, Params, Target, parse_params
+from ulmfit.commands.train import Data
 from ulmfit.errors import UserError, suggestion
-from ulmfit.hardware import Hardware
+from ulmfit.hardware import this_machine
 from ulmfit.language_model import stored_architecture, usable_directions
 from ulmfit.pretrained import Size, shipped
-from ulmfit.settings import override
+from ulmfit.settings import checked_name, override
 
 SOURCES = Path("sources")
 
@@ -29,23 +31,27 @@ class Request:
     corpus: Path | None = None
     size: Size | None = None
     start: Path | None = None
+    data: Data | None = None
+    name: str | None = None
     device: str = "auto"
     assignments: Sequence[str] = ()
 
 
 class Plan:
-    """Turns a request into settings, and notes the hub pointers that they refer to."""
+    """Turns a request into settings, and notes the hub pointers and the links that they refer to."""
 
     def __init__(self, folder: Path, request: Request) -> None:
         self._folder, self._request = folder, request
-        real_data = request.corpus or request.mirror or request.targets
+        real_data = request.corpus or request.mirror or request.targets or request.data
         self.preset: Preset = request.preset or ("benchmarks" if real_data else "demo")
         self.pointers: dict[Path, HubSet] = {}
+        self.links: dict[Path, Path] = {}
 
     def params(self) -> Params:
         request = self._request
-        hardware = Hardware(device=request.device, threads=min(available_cores(), 16))
-        preset = PRESETS[self.preset]
+        hardware = this_machine(request.device)
+        # The user's own data gets the settings' defaults, as in `ulmfit train`.
+        preset = {} if request.data and not request.preset else PRESETS[self.preset]
         if request.corpus and self.preset == "demo":
             preset = preset | {"pretrain": {}}  # the demo's few gentle steps suit only its own corpus
         params = self._with_corpus(self._with_start(override(Params(hardware=hardware), preset)))
@@ -74,9 +80,8 @@ class Plan:
                 "pretrain": {"enabled": self.preset == "demo", "random_weights": False},
             }
             return override(params, kept | {"start": path, "directions": usable_directions(folder)})
-        # A GPU that is asked for by name may be on the machine that will run the workspace, not on this one.
-        has_gpu = params.hardware.device.startswith("cuda") or params.hardware.chosen_device().type == "cuda"
-        size = size or ("base" if self.preset == "paper" or (has_gpu and self.preset != "demo") else "small")
+        suitable: dict[Preset, Size] = {"demo": "small", "benchmarks": params.hardware.suitable_size(), "paper": "base"}
+        size = size or suitable[self.preset]
         architecture = asdict(stored_architecture(shipped(size), "forward"))
         return override(params, {"start": f"{SHIPPED}/{size}", "pretrain": {"architecture": architecture}})
 
@@ -98,9 +103,9 @@ class Plan:
         )
 
     def _targets(self, own: dict[str, Target]) -> dict[str, Target]:
-        names = self._request.targets
+        request, names = self._request, self._request.targets
         if names is None:
-            names = [] if self._request.corpus and not self._request.preset else list(own or KNOWN_TARGETS)
+            names = [] if request.data or (request.corpus and not request.preset) else list(own or KNOWN_TARGETS)
         targets = {}
         for name in (member for group in names for member in GROUPS.get(group, [group])):
             if name in own:
@@ -111,7 +116,29 @@ class Plan:
                 targets[name] = Target(source=source, finetune_classifier=target_changes(self.preset, name))
             else:
                 raise UserError(f"No target is known as {name!r}. {suggestion(name, [*own, *KNOWN_TARGETS, *GROUPS])}")
+        if request.data:
+            name = checked_name(request.name or _name_from(request.data.file), "targets")
+            if name in targets:
+                raise UserError(f"There is already a target {name!r}. Give your data another --name.")
+            targets[name] = Target(source=self._users_source(request.data, name))
         return targets
+
+    def _users_source(self, data: Data, name: str) -> Source:
+        """The task is written down, so that it cannot change as the file grows."""
+        if data.file.is_dir() and (data.test or data.unlabeled):
+            raise UserError("In a workspace, a folder of classes takes no --test or --unlabeled. Leave them out.")
+        labelled = data.labelled()
+        described = asdict(data.columns) | asdict(data.reading) | {"separator": labelled.origin.separator}
+        source = override(Source(task=labelled.task), described)
+        if not (data.test or data.unlabeled):
+            return replace(source, path=self._path(data.file))
+        # A stage depends on one path, so several files are linked into one folder.
+        for split, file in {"train": data.file, "test": data.test, "unlabeled": data.unlabeled}.items():
+            if file and file.is_dir():
+                raise UserError(f"In a workspace, --{split} takes a file, and {file} is a folder.")
+            if file:
+                self.links[SOURCES / name / f"{split}{file.suffix or '.txt'}"] = Path("../..", self._path(file))
+        return replace(source, path=(SOURCES / name).as_posix(), unlabeled=("unlabeled",) * bool(data.unlabeled))
 
     def _locate(self, name: str, hub_set: HubSet, mirrored: bool) -> str:
         if mirrored and self._request.mirror:
@@ -128,6 +155,10 @@ class Plan:
         if self._folder.is_relative_to(path):
             raise UserError(f"The workspace would lie inside its own input, {path}. Choose a folder outside it.")
         return (path.relative_to(self._folder) if path.is_relative_to(self._folder) else path).as_posix()
+
+
+def _name_from(file: Path) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", file.resolve().stem.lower()).lstrip("-_0123456789")[:64].rstrip("-") or "data"
 
 
 def available_cores() -> int:

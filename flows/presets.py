@@ -28,8 +28,8 @@ CONTINUED_PRETRAINING = {
 DEMO: dict[str, Any] = {
     "corpus": {"path": "sample/corpus.txt", "validation_share": 0.1},
     "pretrain": {"enabled": True, "epochs": 1, "optimizer": "adamw", "learning_rate": 3e-4, "fewest_steps": 8},
-    "finetune_lm": {"learning_rate": 2e-3, "fewest_steps": 8},
-    "finetune_classifier": {"batch_size": 16},
+    "finetune_lm": {"epochs": 1, "learning_rate": 2e-3, "fewest_steps": 8},
+    "finetune_classifier": {"epochs": 4, "batch_size": 16, "fewest_steps": 1},
     "targets": {
         "tickets": _sample("tickets.csv"),
         "paraphrase": _sample_pairs("paraphrase", classes=["different", "same"], positive="same"),
@@ -47,6 +47,7 @@ _PAPER_TUNING = {
     "layer_decay": 2.6,
     "cut_fraction": 0.1,
     "rate_ratio": 32,
+    "fewest_steps": 1,
     "betas": [0.7, 0.99],
     "dropout": {"multiplier": 1, "embedding": 0.05, "input": 0.4, "weight": 0.5, "hidden": 0.3, "output": 0.4},
 }
@@ -61,20 +62,24 @@ PAPER: dict[str, Any] = {
         "optimizer": "adamw",
         "learning_rate": 6e-3,
     },
-    "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "thaw_epochs": 0, "fewest_steps": 1},
+    "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "thaw_epochs": 0},
     "finetune_classifier": _PAPER_TUNING
     | {"epochs": 50, "learning_rate": 0.01, "thaw_epochs": 1, "label_smoothing": 0, "head": {"width": 50}},
 }
 
-PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": {}, "paper": PAPER}
+# Fixed, so that the benchmarks' scores do not shift with the rules that suit users' data.
+BENCHMARKS: dict[str, Any] = {"finetune_lm": {"epochs": 1}, "finetune_classifier": {"epochs": 4, "fewest_steps": 1}}
+
+PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": BENCHMARKS, "paper": PAPER}
 
 # A large set needs fewer passes.
 _BENCHMARK_EPOCHS = {"sst2": 2}
+_OFFICIAL_METRICS = {"cola": "matthews", "stsb": "pearson"}
 
 
 def target_changes(preset: Preset, name: str) -> dict[str, Any]:
     """How a preset trains one of the known targets' classifiers."""
-    changes: dict[str, Any] = {"metric": "matthews"} if name == "cola" else {}
+    changes: dict[str, Any] = {"metric": _OFFICIAL_METRICS.get(name, "accuracy")}
     if preset == "benchmarks" and name in _BENCHMARK_EPOCHS:
         changes["epochs"] = _BENCHMARK_EPOCHS[name]
     return changes

@@ -23,11 +23,12 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from flows.plan import available_cores
 from flows.processes import StageProcesses
-from tasks.dag import changed_stages, upstream_stages
+from flows.promotion import finished_targets, register_all
+from tasks.dag import changed_stages, needed_stages, upstream_stages
 from tasks.layout import WORK, link_code
 from tasks.params import parse_params
 from tasks.stage import read_params
-from ulmfit.errors import UserError, suggestion
+from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
 
 DVC_CHATTER = re.compile(r"\s*(To track the|git add|To enable auto|dvc config|Use `dvc push`|Updating lock|> python)")
@@ -36,7 +37,7 @@ SHOWN_LINES = 20
 
 def run_workspace(wanted: Sequence[str], jobs: int | None) -> None:
     """Brings `wanted` stages, or all, up to date in the current folder."""
-    hardware = parse_params(read_params()).hardware
+    params = parse_params(read_params())
     link_code(Path())
     WORK.mkdir(exist_ok=True)
     try:
@@ -52,27 +53,13 @@ def run_workspace(wanted: Sequence[str], jobs: int | None) -> None:
         state = reproduce.with_options(task_runner=runner)(
             {stage: sorted(before) for stage, before in upstream.items()},
             jobs or available_cores(),
-            jobs or _heavy_jobs(hardware),
+            jobs or _heavy_jobs(params.hardware),
             return_state=True,
         )
+        if evaluated := {stage.partition("@")[2] for stage in upstream if stage.startswith("evaluate@")}:
+            register_all(params, [target for target in finished_targets(params) if target in evaluated])
     if not state.is_completed():
         raise UserError(state.message or "The flow did not complete.")
-
-
-def needed_stages(upstream: dict[str, set[str]], wanted: Sequence[str]) -> dict[str, set[str]]:
-    """The part of the graph that leads to `wanted`. A name without `@` stands for all stages of that kind."""
-    pending = [] if wanted else list(upstream)
-    for name in wanted:
-        matching = [stage for stage in upstream if name in (stage, stage.partition("@")[0])]
-        if not matching:
-            raise UserError(f"There is no stage {name!r}. {suggestion(name, upstream)}")
-        pending += matching
-    needed: dict[str, set[str]] = {}
-    while pending:
-        stage = pending.pop()
-        needed[stage] = upstream[stage]
-        pending += upstream[stage] - needed.keys()
-    return needed
 
 
 @flow(name="ulmfit")

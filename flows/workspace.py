@@ -41,6 +41,9 @@ def create_workspace(folder: Path, request: Request) -> Params:
         link_code(folder)
         for path, hub_set in plan.pointers.items():
             write_json(folder / path, asdict(hub_set))
+        for link, file in plan.links.items():
+            (folder / link).parent.mkdir(parents=True, exist_ok=True)
+            (folder / link).symlink_to(file)
         if plan.preset == "demo":
             shutil.copytree(TEMPLATE / "sample", folder / "sample", copy_function=shutil.copyfile)
         check_inputs(params, folder)

@@ -1,6 +1,6 @@
 """Reads the DAG from DVC. These calls are not a documented API, so they all stand here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from dvc.parsing import DataResolver
 from dvc.repo import Repo
 from dvc.utils.serialize import load_yaml
 
-from ulmfit.errors import UserError
+from ulmfit.errors import UserError, suggestion
 
 
 def stage_definition(name: str) -> dict[str, Any]:
@@ -25,6 +25,22 @@ def upstream_stages() -> dict[str, set[str]]:
     with _repository() as repo:
         graph = repo.index.graph
         return {stage.addressing: {other.addressing for other in graph.successors(stage)} for stage in graph}
+
+
+def needed_stages(upstream: dict[str, set[str]], wanted: Sequence[str]) -> dict[str, set[str]]:
+    """The part of the graph that leads to `wanted`. A name without `@` stands for all stages of that kind."""
+    pending = [] if wanted else list(upstream)
+    for name in wanted:
+        matching = [stage for stage in upstream if name in (stage, stage.partition("@")[0])]
+        if not matching:
+            raise UserError(f"There is no stage {name!r}. {suggestion(name, upstream)}")
+        pending += matching
+    needed: dict[str, set[str]] = {}
+    while pending:
+        stage = pending.pop()
+        needed[stage] = upstream[stage]
+        pending += upstream[stage] - needed.keys()
+    return needed
 
 
 def changed_stages() -> set[str]:

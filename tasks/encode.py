@@ -1,28 +1,27 @@
-"""Stage `encode@target`: writes a target's token files."""
+"""Stage `encode@target`: grows the vocabulary where the target's text needs it, and writes its token files."""
 
-from collections.abc import Iterator
+import sys
 
-from tasks.data.stored import Prepared, text_columns
+from tasks.data.stored import Prepared
 from tasks.layout import ENCODED, LANGUAGE_MODELS, PREPARED, PRETRAINED
 from tasks.stage import Stage
 from ulmfit.text.documents import write_documents
+from ulmfit.text.splits import distinct_texts, text_columns, texts_of
 from ulmfit.text.tokenizer import Tokenizer
+from ulmfit.text.vocabulary import Growth, grown_tokenizer
 
 
 def run(stage: Stage) -> None:
-    prepared, folder, tokenizer = Prepared(PREPARED / stage.target), ENCODED / stage.target, Tokenizer.load(PRETRAINED)
-    facts = prepared.facts()
-    columns = text_columns(facts.texts)
-
-    def distinct_texts(*splits: str) -> Iterator[str]:
-        # One text may stand in many pairs. The language model reads it once.
-        return iter(
-            dict.fromkeys(text for split in splits for name in columns for text in prepared.column(split, name) if text)
+    prepared, folder, general = Prepared(PREPARED / stage.target), ENCODED / stage.target, Tokenizer.load(PRETRAINED)
+    train, validation, unlabeled = map(prepared.rows, ("train", "validation", "unlabeled"))
+    language = distinct_texts(train, unlabeled)
+    tokenizer = grown_tokenizer(general, language, stage.settings("vocabulary", Growth()))
+    if added := len(tokenizer) - len(general):
+        print(
+            f"{stage.target}: {added:,} pieces were learnt from its text and added to the vocabulary.", file=sys.stderr
         )
-
-    for split in ["train", "validation", *facts.scored, *facts.predicted]:
-        for name in columns:
-            write_documents(prepared.column(split, name), tokenizer, folder / split / name)
-    write_documents(distinct_texts("train", "unlabeled"), tokenizer, folder / "train" / "language")
-    write_documents(distinct_texts("validation"), tokenizer, folder / "validation" / "language")
+    for split, rows, texts in [("train", train, language), ("validation", validation, distinct_texts(validation))]:
+        for name, column in zip(text_columns(2), texts_of(rows), strict=False):
+            write_documents(column, tokenizer, folder / split / name)
+        write_documents(texts, tokenizer, folder / split / "language")
     tokenizer.save(LANGUAGE_MODELS / stage.target)

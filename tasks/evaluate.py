@@ -1,20 +1,20 @@
-"""Stage `evaluate@target`: scores a target's classifier on the test rows, and predicts the rows that have no labels."""
+"""Stage `evaluate@target`: scores a target's classifier, writes its report, and predicts rows that have no labels."""
 
 import json
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from tasks.data.stored import Facts, Prepared, text_columns
-from tasks.layout import ENCODED, METRICS, MODELS, PLOTS, PREDICTIONS, PREPARED
+from tasks.data.stored import Prepared
+from tasks.layout import METRICS, MODELS, PLOTS, PREDICTIONS, PREPARED, REPORTS
 from tasks.stage import Stage
 from tasks.tracking import track_evaluation
 from ulmfit.classifier import Classifier
-from ulmfit.files import write_json
+from ulmfit.evaluation import Evaluation
+from ulmfit.files import read_json, write_json
 from ulmfit.hardware import Hardware
-from ulmfit.metrics import class_scores, number_scores
-from ulmfit.text.documents import Documents
+from ulmfit.report.page import write_report
+from ulmfit.text.splits import texts_of
 
 PLOTTED_BINS = 6
 
@@ -22,45 +22,37 @@ PLOTTED_BINS = 6
 def run(stage: Stage) -> None:
     runtime, target = stage.settings("hardware", Hardware()).activate(), stage.target
     model, prepared = Classifier.load(MODELS / target), Prepared(PREPARED / target)
-    facts = prepared.facts()
+    facts, evaluations = prepared.facts(), {}
     (PREDICTIONS / target).mkdir(parents=True, exist_ok=True)
-
-    def predict(split: str, *beside: str) -> pd.DataFrame:
-        columns = [Documents.open(ENCODED / target / split / name) for name in text_columns(facts.texts)]
-        predicted = model.labels.decide(model.estimates(columns, runtime))
-        table = pd.DataFrame({name: prepared.column(split, name) for name in beside} | {"prediction": predicted})
-        table.to_parquet(PREDICTIONS / target / f"{split}.parquet", index=False)
-        return table
-
-    for split in facts.predicted:
-        predict(split, "index")
-    tables = {split: predict(split, *text_columns(facts.texts), "label") for split in facts.scored}
-    scores = {
-        split: _scores(table["label"].to_numpy(), table["prediction"].to_numpy(), facts)
-        for split, table in tables.items()
-    }
+    for split in [*facts.scored, *facts.predicted]:
+        rows = prepared.rows(split)
+        if split in facts.scored:
+            evaluations[split] = Evaluation.of(model, rows, runtime)
+            rows = rows.assign(prediction=evaluations[split].predicted)
+        else:
+            rows = rows[["index"]].assign(prediction=model.predict(texts_of(rows), runtime))
+        rows.to_parquet(PREDICTIONS / target / f"{split}.parquet", index=False)
+    scores = {split: evaluation.scores(facts.positive) for split, evaluation in evaluations.items()}
     metrics: dict[str, Any] = scores.pop("test") | scores | facts.caveats
-    if facts.task == "single":
-        metrics["majority_class"] = facts.majority
-    write_json(PLOTS / "evaluate" / f"{target}.json", _confusion(tables["test"], facts))
+    write_json(PLOTS / "evaluate" / f"{target}.json", _confusion(evaluations["test"]))
+    report, points = REPORTS / f"{target}.html", read_json(PLOTS / "finetune_classifier" / f"{target}.json")
+    notes = ["Scores on the test rows, which chose nothing in training.", *facts.caveats.values()]
+    write_report(report, evaluations["test"], runtime, title=target, notes=notes, points=points, rivals={})
     with track_evaluation(stage, MODELS / target) as tracked:
         tracked.mark(facts.caveats)
         tracked.record_scores(metrics, METRICS / f"{target}.json")
+        tracked.attach(report)
     print(json.dumps(metrics))
 
 
-def _scores(actual: np.ndarray, predicted: np.ndarray, facts: Facts) -> dict[str, Any]:
-    if facts.task == "regression":
-        return number_scores(actual, predicted) | {"rows": len(actual)}
-    majority = float(np.mean(actual == facts.majority))
-    return class_scores(actual, predicted, facts.positive) | {"majority_accuracy": majority, "rows": len(actual)}
-
-
-def _confusion(table: pd.DataFrame, facts: Facts) -> list[dict[str, str]]:
-    pairs = table[["label", "prediction"]].to_numpy()
-    if facts.task == "regression":
+def _confusion(evaluation: Evaluation) -> list[dict[str, str]]:
+    pairs: Any = np.stack([evaluation.actual, evaluation.predicted], axis=1)
+    if evaluation.model.labels.task == "regression":
         centres = np.linspace(pairs[:, 0].min(), pairs[:, 0].max(), PLOTTED_BINS)
         pairs = np.char.mod("%.3g", centres[abs(pairs[..., None] - centres).argmin(-1)])
+    elif evaluation.model.labels.task == "multi":
+        # The sets of labels are too many to draw, so their sizes stand in.
+        pairs = [[f"{len(labels)} labels" for labels in pair] for pair in pairs]
     # DVC puts plot data in a script element as it is, where a label's "<" could end the element.
     shown = ([name.replace("<", "\N{FULLWIDTH LESS-THAN SIGN}") for name in pair] for pair in pairs)
     return [{"actual": actual, "predicted": predicted} for actual, predicted in shown]

@@ -1,13 +1,16 @@
 """Stage `finetune_classifier@target`: trains a target's classifier, in every direction."""
 
-from tasks.data.stored import Prepared, text_columns
+from tasks.data.stored import Prepared
 from tasks.layout import ENCODED, LANGUAGE_MODELS, MODELS, PREPARED
 from tasks.stage import Stage
 from tasks.tracking import track_training
 from ulmfit.classifier import ClassifierTuning, Examples, finetune_classifier
+from ulmfit.columns import Origin
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageModel
+from ulmfit.settings import override
 from ulmfit.text.documents import Documents
+from ulmfit.text.splits import text_columns
 
 
 def run(stage: Stage) -> None:
@@ -15,16 +18,17 @@ def run(stage: Stage) -> None:
     runtime = stage.settings("hardware", Hardware()).activate()
     prepared, start = Prepared(PREPARED / stage.target), LANGUAGE_MODELS / stage.target
     task, directions = prepared.task(), stage.params["directions"]
+    origin = override(Origin(), task["origin"])
 
     def examples(split: str) -> Examples:
-        columns = [Documents.open(ENCODED / stage.target / split / name) for name in text_columns(task["texts"])]
-        return Examples(columns, prepared.column(split, "label"))
+        columns = [Documents.open(ENCODED / stage.target / split / name) for name in text_columns(origin.texts)]
+        return Examples(columns, prepared.rows(split)["label"].to_numpy())
 
     models = [LanguageModel.load(start, direction) for direction in directions]
     upstream = {direction: start / direction for direction in directions}
     with track_training(stage, settings, models, upstream, MODELS / stage.target) as tracked:
         train, validation = examples("train"), examples("validation")
         classifier = finetune_classifier(
-            models, task["task"], train, validation, settings, runtime, tracked.listener, task["columns"]
+            models, task["task"], train, validation, settings, runtime, tracked.listener, origin
         )
         classifier.save(MODELS / stage.target)

@@ -6,12 +6,14 @@ from tasks.tracking import track_training
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageModel, LanguageTuning
 from ulmfit.text.documents import Documents
+from ulmfit.text.tokenizer import Tokenizer
 
 
 def run(stage: Stage) -> None:
     settings = stage.settings("finetune_lm", LanguageTuning())
     runtime = stage.settings("hardware", Hardware()).activate()
-    model, folder = LanguageModel.load(PRETRAINED, stage.direction), LANGUAGE_MODELS / stage.target
+    folder = LANGUAGE_MODELS / stage.target
+    model = LanguageModel.load(PRETRAINED, stage.direction).with_tokenizer(Tokenizer.load(folder))
     train, validation = (
         Documents.open(ENCODED / stage.target / split / "language") for split in ("train", "validation")
     )

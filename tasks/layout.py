@@ -18,11 +18,23 @@ MODELS = Path("models")
 PREDICTIONS = Path("predictions")
 METRICS = Path("metrics")
 PLOTS = Path("plots")
+REPORTS = Path("reports")
 RESULTS = Path("results")
 MLFLOW_DATABASE = Path("mlflow.db")
 MLFLOW_ARTIFACTS = Path("mlartifacts")
 
-OUTPUT_FOLDERS = [WORK, PRETRAINED, LANGUAGE_MODELS, MODELS, PREDICTIONS, METRICS, PLOTS, RESULTS, MLFLOW_ARTIFACTS]
+OUTPUT_FOLDERS = [
+    WORK,
+    PRETRAINED,
+    LANGUAGE_MODELS,
+    MODELS,
+    PREDICTIONS,
+    METRICS,
+    PLOTS,
+    REPORTS,
+    RESULTS,
+    MLFLOW_ARTIFACTS,
+]
 CODE = {package.__name__: Path(package.__path__[0]).resolve() for package in (ulmfit, tasks)}
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, WORK
+from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, PARAMS, WORK
 from ulmfit.errors import UserError
 
 if TYPE_CHECKING:
@@ -20,6 +20,10 @@ EXPERIMENT = "ulmfit"
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(MLFLOW_DATABASE)
+
+
+def has_store() -> bool:
+    return MLFLOW_DATABASE.exists() or PARAMS.exists() or bool(os.environ.get("MLFLOW_TRACKING_URI"))
 
 
 def open_experiment() -> tuple["MlflowClient", str]:
@@ -37,7 +41,7 @@ def open_experiment() -> tuple["MlflowClient", str]:
                 _create_database()
             follow_move()
         try:
-            client = MlflowClient(tracking_uri())
+            client = MlflowClient(tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri())
             experiment = client.get_experiment_by_name(name)
         except MlflowException as error:
             # MLflow's own message may repeat the address, and a password in it.

@@ -15,10 +15,12 @@ from tasks.tokenize import Tokenize
 from ulmfit.classifier import ClassifierTuning
 from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
+from ulmfit.labels import require_suitable
 from ulmfit.language_model import LanguageModel, LanguageTuning
 from ulmfit.settings import About, described_fields, override
 from ulmfit.text.documents import Direction
 from ulmfit.text.tokenizer import Tokenizer
+from ulmfit.text.vocabulary import Growth
 
 SHIPPED = "ulmfit/pretrained"
 RESERVED_SPLITS = ("train", "validation", "test", "unlabeled")
@@ -48,6 +50,7 @@ class Params:
     corpus: Annotated[Corpus, About("the text to pretrain on")] = Corpus()
     tokenize: Annotated[Tokenize, About("the sentencepiece tokenizer")] = Tokenize()
     pretrain: Annotated[Pretrain, About("the general language model")] = Pretrain()
+    vocabulary: Annotated[Growth, About("for a target's text that the tokenizer cuts badly")] = Growth()
     finetune_lm: Annotated[LanguageTuning, About("the language model, on each target's text")] = LanguageTuning()
     finetune_classifier: Annotated[ClassifierTuning, About("each target's classifier")] = ClassifierTuning()
     glue: Annotated[Glue, About("for the targets that are GLUE tasks")] = Glue()
@@ -98,13 +101,11 @@ def check_inputs(params: Params, root: Path) -> None:
 def _check_target(params: Params, target: Target, path: str) -> None:
     source = target.source
     override(params.finetune_lm, target.finetune_lm, f"{path}.finetune_lm")
-    override(params.finetune_classifier, target.finetune_classifier, f"{path}.finetune_classifier").metric_for(
-        source.task
-    )
-    if not source.text or (len(source.text) > 2 and not source.join):
-        raise UserError(
-            f"{path}.source.text must name one column, or two for pairs. To read more as one text, set join."
-        )
+    tuning = override(params.finetune_classifier, target.finetune_classifier, f"{path}.finetune_classifier")
+    require_suitable(tuning.metric, source.task)
+    source.require_sound(f"{path}.source.")
+    if source.classes and source.task != "single":
+        raise UserError(f"{path}.source.classes names the classes of the task 'single'. Remove it, or change the task.")
     if source.glue_task != "none":
         official = GLUE_TASKS[source.glue_task].source
         for key in ("task", "classes", "positive"):
@@ -114,8 +115,6 @@ def _check_target(params: Params, target: Target, path: str) -> None:
                 )
         if absent := official.more_tests.keys() - source.more_tests.keys():
             raise UserError(f"As GLUE's {source.glue_task}, {path}.source.more_tests needs {', '.join(absent)}.")
-    if source.label in source.text:
-        raise UserError(f"{path}.source has {source.label!r} as both the label and a text. Name different columns.")
     if {source.test, *source.more_tests.values()} & {source.train, *source.unlabeled}:
         raise UserError(f"{path}.source scores a split that it also trains on. Name different splits.")
     for name, count in Counter([*RESERVED_SPLITS, *source.more_tests, *source.predict]).items():

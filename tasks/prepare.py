@@ -1,159 +1,134 @@
 """Stage `prepare@target`: reads a target's rows, and sets its validation and test rows aside."""
 
 import contextlib
-import math
 import sys
-from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tasks.data.cleaning import without_markup
 from tasks.data.source import Source
-from tasks.data.splits import MissingSplitError, split_rows
-from tasks.data.stored import Facts, Prepared, text_columns
+from tasks.data.splits import MissingSplitError, split_table
+from tasks.data.stored import Facts, Prepared
 from tasks.layout import PREPARED
 from tasks.stage import Stage
 from ulmfit.errors import UserError, suggestion
-from ulmfit.text.splits import stratified_holdout, text_hash
-
-MOST_CLASSES = 10_000
+from ulmfit.tables.labelled import HIDDEN, Labelled, read_labelled, read_scored, read_unlabelled, require_trainable
+from ulmfit.text.splits import row_hashes, text_columns, without
 
 
 def run(stage: Stage) -> None:
     tables, facts = read_target(stage.settings("source", Source()))
-    for caveat in facts.caveats.values():
-        print(f"{stage.target}: {caveat}", file=sys.stderr)
+    for note in [*facts.notes, *facts.caveats.values()]:
+        print(f"{stage.target}: {note}", file=sys.stderr)
     Prepared(PREPARED / stage.target).write(tables, facts)
 
 
 def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
-    texts = text_columns(1 if source.join else len(source.text))
-    read = _labelled_splits(source, texts)
-    tables = {name: table[table["label"].notna() & (table[texts] != "").any(axis=1)] for name, table in read.items()}
-    caveats = _caveats(source, read, tables)
+    read = _labelled_splits(source)
+    tables = {name: _cleaned(labelled.rows, source) for name, labelled in read.items()}
     train = tables["train"]
     if "test" not in tables:
-        held_out = _hashes(train, texts) < source.test_share
+        held_out = row_hashes(train) < source.test_share
         train, tables["test"] = train[~held_out], train[held_out]
     scored = ["test", *source.more_tests]
-    _require_usable(source, train, {name: tables[name] for name in scored})
+    require_trainable(replace(read["train"], rows=train), f"{source.path}, less its test rows,")
+    _require_scorable(source, train, {name: tables[name] for name in scored})
+    tables["train"], tables["validation"] = source.split(train, source.task)
 
-    single = source.task == "single"
-    share = min(source.validation_share, source.validation_rows / len(train))
-    validating = stratified_holdout(
-        _hashes(train, texts), train["label"].to_numpy() if single else np.zeros(len(train)), share
+    unlabeled = pd.concat(
+        [train[text_columns(source.texts)][:0], *(_texts(source, split) for split in source.unlabeled)]
     )
-    tables |= {"train": train[~validating], "validation": train[validating]}
-
-    unlabeled = pd.concat([train[texts][:0], *(_read_split(source, split, texts) for split in source.unlabeled)])
-    if len(unlabeled):
-        seen_in_tests = np.concatenate([_hashes(tables[name], texts) for name in scored])
-        unlabeled = unlabeled[~np.isin(_hashes(unlabeled, texts), seen_in_tests)]
-    tables["unlabeled"] = unlabeled
-
+    tables["unlabeled"] = without(unlabeled, [tables[name] for name in [*scored, "validation"]])
     for name, split in source.predict.items():
         with contextlib.suppress(MissingSplitError):
-            table = _read_split(source, split, texts, **({"index": source.index} if source.index else {}))
-            tables[name] = table if source.index else table.reset_index()
+            tables[name] = _texts(source, split, numbered=True)
 
     return tables, Facts(
         task=source.task,
-        texts=len(texts),
-        columns={"text": source.text, "join": source.join, "label": source.label},
+        origin=asdict(read["train"].origin),
         positive=source.positive,
-        majority=train["label"].mode()[0] if single else "",
         scored=scored,
         predicted=[name for name in source.predict if name in tables],
         rows={name: len(table) for name, table in tables.items()},
-        caveats=caveats,
+        notes=list(dict.fromkeys(note for labelled in read.values() for note in labelled.notes)),
+        caveats=_caveats(source, read),
     )
 
 
-def _labelled_splits(source: Source, texts: list[str]) -> dict[str, pd.DataFrame]:
-    def read(split: str) -> pd.DataFrame:
-        table = _read_split(source, split, texts, label=source.label)
-        return table.assign(label=[_label(value, source) for value in table["label"]])
+def _labelled_splits(source: Source) -> dict[str, Labelled]:
+    def read(split: str, train: Labelled | None = None) -> Labelled:
+        table = split_table(Path(source.path), split, [*source.text, *source.label], source)
+        if source.classes:
+            return read_labelled(table, source, source.task, partial(_class_name, source.classes))
+        return (
+            read_scored(table, source, source.task, train.names())
+            if train
+            else read_labelled(table, source, source.task)
+        )
 
-    tables = {"train": read(source.train)}
+    splits = {"train": (train := read(source.train))}
+    require_trainable(train, source.path)
     try:
-        tables["test"] = read(source.test or "test")
+        splits["test"] = read(source.test or "test", train)
     except MissingSplitError:
         if source.test:
             raise
-    return tables | {name: read(split) for name, split in source.more_tests.items()}
+    return splits | {name: read(split, train) for name, split in source.more_tests.items()}
 
 
-def _read_split(source: Source, split: str, texts: list[str], **others: str) -> pd.DataFrame:
-    count, rows = len(source.text), []
-    for row in split_rows(Path(source.path), split, [*source.text, *others.values()]):
-        parts = [without_markup("" if cell is None else str(cell), source.markup).strip() for cell in row[:count]]
-        rows.append([*([" ".join(parts).strip()] if source.join else parts), *row[count:]])
-    return pd.DataFrame(rows, columns=[*texts, *others], dtype=object)
-
-
-def _label(value: Any, source: Source) -> str | float | None:
-    """A class's name or a number; None where the row has no label."""
-    if isinstance(value, list | dict):
-        raise UserError(f"{source.path} has the label {value!r}. A row takes one class or one number.")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)  # a column of whole numbers turns into floats once it has a gap
-    written = "" if pd.isna(value) else str(value).strip()
-    if not written or (source.classes and written == "-1"):
+def _class_name(classes: tuple[str, ...], label: str) -> str | None:
+    if label.isdecimal() and int(label) < len(classes):
+        return classes[int(label)]
+    if label in classes and not label.isdecimal():
+        return label
+    if label == HIDDEN:
         return None
-    if source.task == "regression":
-        with contextlib.suppress(ValueError):
-            if math.isfinite(number := float(written)):
-                return number
-        raise UserError(f"{source.path} has the label {written!r}, but regression needs a number such as 3.5.")
-    if not source.classes or (written in source.classes and not written.isdecimal()):
-        return written
-    if not (written.isdecimal() and int(written) < len(source.classes)):
-        raise UserError(
-            f"{source.path} has the label {written!r}, but `classes` names only 0 to {len(source.classes) - 1}."
-        )
-    return source.classes[int(written)]
+    raise UserError(f"A row has the label {label!r}, but `classes` names only 0 to {len(classes) - 1}.")
 
 
-def _hashes(table: pd.DataFrame, texts: Sequence[str]) -> np.ndarray:
-    return np.array([text_hash(row) for row in table[texts].itertuples(index=False)])
+def _texts(source: Source, split: str, *, numbered: bool = False) -> pd.DataFrame:
+    table = split_table(Path(source.path), split, source.text, source, may_be_lines=True)
+    rows = _cleaned(read_unlabelled(table, source), source)
+    if not (numbered and source.index):
+        return rows.reset_index() if numbered else rows
+    index = table.find(source.index)
+    return rows.assign(index=[row.get(index) for row in table.rows([index])])
 
 
-def _require_usable(source: Source, train: pd.DataFrame, tests: dict[str, pd.DataFrame]) -> None:
-    labels = set(train["label"])
-    if len(labels) < 2:
-        raise UserError(
-            f"{source.path} has {len(labels)} label(s) in its {len(train)} usable training rows. It needs at least two."
-        )
-    if source.task == "single" and len(labels) > MOST_CLASSES:
-        raise UserError(
-            f"{source.path} has over {MOST_CLASSES:,} classes, the limit. Is {source.label!r} the label's column?"
-        )
-    if source.positive and source.positive not in labels:
-        raise UserError(
-            f"{source.path} has no class {source.positive!r}. {suggestion(source.positive, map(str, labels))}"
-        )
+def _cleaned(rows: pd.DataFrame, source: Source) -> pd.DataFrame:
+    if source.markup == "none":
+        return rows
+    names = text_columns(source.texts)
+    return rows.assign(**{name: [without_markup(text, source.markup).strip() for text in rows[name]] for name in names})
+
+
+def _require_scorable(source: Source, train: pd.DataFrame, tests: dict[str, pd.DataFrame]) -> None:
+    classes = set(train["label"]) if source.task == "single" else set()
+    if source.positive and source.positive not in classes:
+        raise UserError(f"{source.path} has no class {source.positive!r}. {suggestion(source.positive, classes)}")
     for name, table in tests.items():
         if source.task == "regression" and table["label"].nunique() < 2:
             raise UserError(f"{source.path} has no two different labels in its {name} rows. Name a labelled split.")
-        if table.empty or (source.task == "single" and labels.isdisjoint(table["label"])):
+        if table.empty or (classes and classes.isdisjoint(table["label"])):
             raise UserError(
                 f"{source.path} has no {name} rows with a training row's label. Add some, or name a labelled split."
             )
 
 
-def _caveats(source: Source, read: dict[str, pd.DataFrame], usable: dict[str, pd.DataFrame]) -> dict[str, str]:
+def _caveats(source: Source, read: dict[str, Labelled]) -> dict[str, str]:
     sampled = [
-        f"{name} has {len(read[name]):,} of the published {rows:,} rows"
+        f"{name} has {read[name].count:,} of the published {rows:,} rows"
         for name, rows in source.published_rows.items()
-        if name in read and len(read[name]) < rows
+        if name in read and read[name].count < rows
     ]
-    skipped = [f"{count:,} in {name}" for name in read if (count := len(read[name]) - len(usable[name]))]
     caveats = {
         "sampled": sampled and f"Sampled: {', '.join(sampled)}.",
-        "skipped": skipped and f"Rows skipped for lack of a text or a label: {', '.join(skipped)}.",
+        "skipped": " ".join(
+            f"In {name}: {' '.join(split.row_notes)}" for name, split in read.items() if split.row_notes
+        ),
         "note": source.note,
     }
     return {name: str(caveat) for name, caveat in caveats.items() if caveat}

@@ -1,26 +1,37 @@
 """Stage `prepare_corpus`: reads the pretraining text as documents, a few at a time."""
 
-import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tasks.data.cleaning import wikitext_sections
 from tasks.data.source import Corpus
-from tasks.data.splits import HUB_SUFFIX, MissingSplitError, require_path, split_files, split_rows
+from tasks.data.splits import (
+    HUB_SUFFIX,
+    SHARD,
+    MissingSplitError,
+    require_all_shards,
+    require_path,
+    split_files,
+    split_of,
+    split_table,
+)
 from tasks.data.stored import CORPUS_SPLITS, corpus_line
 from tasks.layout import CORPUS
 from tasks.stage import Stage
+from ulmfit.columns import Columns
 from ulmfit.errors import UserError
-from ulmfit.files import files_in
+from ulmfit.files import visible_files
+from ulmfit.tables.reading import TABLE_SUFFIXES, Reading
+from ulmfit.tables.table import Table
+from ulmfit.tables.text_file import TextFile
+from ulmfit.tables.texts import TextReader
 from ulmfit.text.splits import text_hash
-from ulmfit.text.tables import TABLE_SUFFIXES, explaining_unreadable, read_rows
 
 TEXT_SUFFIXES = (".txt", ".md", "")
 PARAGRAPH_CHARACTERS = 20_000
-HELD_OUT = re.compile(r"(validation|test)(-\d+-of-\d+)?", re.IGNORECASE)
 
 
 def run(stage: Stage) -> None:
@@ -57,36 +68,49 @@ def _rows(path: Path, split: str, column: str) -> Iterator[str]:
     require_path(path)
     if path.suffix == HUB_SUFFIX:
         with suppress(MissingSplitError):
-            yield from _cells(split_rows(path, split, [column]))
+            yield from _cells(split_table(path, split, [column], Reading()), column)
         return
     for file in _folder_files(path, split) if path.is_dir() else split_files(path, split):
-        yield from _paragraphs(file) if file.suffix.lower() in TEXT_SUFFIXES else _cells(read_rows(file, [column]))
+        is_text = file.suffix.lower() in TEXT_SUFFIXES
+        yield from _paragraphs(file) if is_text else _cells(Reading().open(file, [column]), column)
 
 
-def _cells(rows: Iterable[tuple[object, ...]]) -> Iterator[str]:
-    return ("" if cell is None else str(cell) for (cell,) in rows)
+def _cells(table: Table, column: str) -> Iterator[str]:
+    reader = TextReader(table, Columns(text=(column,)))
+    yield from (text for _, _, (text,) in reader.read())
+    _tell(table.name, [*table.notes, *reader.notes.sentences()])
 
 
 def _folder_files(folder: Path, split: str) -> list[Path]:
     """At any depth, files named validation or test form those splits. All others are training text."""
-    visible = [file for file in files_in(folder) if not any(part[0] == "." for part in file.relative_to(folder).parts)]
+    visible = visible_files(folder)
     others = Counter(file.suffix for file in visible if file.suffix.lower() not in TEXT_SUFFIXES + TABLE_SUFFIXES)
     if others and split == "train":
         counts = ", ".join(f"{count} {suffix} files" for suffix, count in others.items())
         print(f"Not read from {folder}: {counts}", file=sys.stderr)
-    sides = {file: match[1].lower() if (match := HELD_OUT.fullmatch(file.stem)) else "train" for file in visible}
-    return [file for file, side in sides.items() if side == split and file.suffix not in others]
+    sides = {file: split_of(file) if split_of(file) in CORPUS_SPLITS else "train" for file in visible}
+    files = [file for file, side in sides.items() if side == split and file.suffix not in others]
+    shards = defaultdict(list)
+    for file in files:
+        if SHARD.search(file.stem):
+            shards[file.parent, split_of(file)].append(file)
+    for group in shards.values():
+        require_all_shards(group, folder)
+    return files
 
 
-def _paragraphs(file: Path) -> Iterator[str]:
+def _paragraphs(path: Path) -> Iterator[str]:
     """A blank line ends a document. So does any line end once it is long, for files that have no blank lines."""
-    with explaining_unreadable(file), file.open(encoding="utf-8-sig") as lines:
-        paragraph = ""
-        for line in lines:
-            if "\0" in line:
-                raise UnicodeError
-            paragraph += line
-            if not line.strip() or len(paragraph) > PARAGRAPH_CHARACTERS:
-                yield paragraph
-                paragraph = ""
-        yield paragraph
+    file, paragraph = TextFile.open(path), ""
+    _tell(file.name, file.notes)
+    for line in file.lines():
+        paragraph += line.rstrip("\r\n") + "\n"
+        if not line.strip() or len(paragraph) > PARAGRAPH_CHARACTERS:
+            yield paragraph
+            paragraph = ""
+    yield paragraph
+
+
+def _tell(name: str, notes: list[str]) -> None:
+    for note in notes:
+        print(f"{name}: {note}", file=sys.stderr)

@@ -8,7 +8,7 @@ from tasks.layout import METRICS, RESULTS
 from tasks.stage import Stage
 from ulmfit.files import read_json
 
-SHOWN = ("accuracy", "f1", "macro_f1", "matthews", "pearson", "spearman")
+SHOWN = ("accuracy", "f1", "micro_f1", "macro_f1", "matthews", "pearson", "spearman")
 CAVEATS = ("sampled", "skipped", "note")
 
 

@@ -34,7 +34,7 @@ class Run:
         if self._info is None:
             tags = {"stage": stage.kind, "target": stage.target, "fingerprint": stage.fingerprint}
             self._info = self._client.create_run(self._experiment, tags=tags, run_name=stage.name).info
-        self._id = self._info.run_id
+        self.id = self._info.run_id
 
     @property
     def tokens(self) -> int:
@@ -43,7 +43,7 @@ class Run:
     def describe(self, params: Mapping[str, Any], upstream: Mapping[str, Path]) -> None:
         from mlflow.entities import Param
 
-        self._client.log_batch(self._id, params=[Param(key, str(value)) for key, value in _flattened(params).items()])
+        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in _flattened(params).items()])
         makers = {name: maker for name, model in upstream.items() if (maker := self._maker_of(model))}
         links = [
             f"[{maker.run_name}](#/experiments/{maker.experiment_id}/runs/{maker.run_id})" for maker in makers.values()
@@ -54,19 +54,19 @@ class Run:
 
     def tag(self, tags: Mapping[str, str]) -> None:
         for key, value in tags.items():
-            self._client.set_tag(self._id, key, value)
+            self._client.set_tag(self.id, key, value)
 
     def mark(self, caveats: Mapping[str, str]) -> None:
         self.tag(caveats)
         if "sampled" not in caveats and self._info.run_name.endswith(SAMPLED):
-            self._client.delete_tag(self._id, "sampled")
+            self._client.delete_tag(self.id, "sampled")
         self._client.update_run(
-            self._id, name=self._info.run_name.removesuffix(SAMPLED) + SAMPLED * ("sampled" in caveats)
+            self.id, name=self._info.run_name.removesuffix(SAMPLED) + SAMPLED * ("sampled" in caveats)
         )
 
     def attach(self, *files: Path) -> None:
         for file in files:
-            self._client.log_artifact(self._id, str(file), file.parts[0])
+            self._client.log_artifact(self.id, str(file), file.parts[0])
 
     def hear(self, report: Report) -> None:
         self.reports.append(report)
@@ -91,7 +91,7 @@ class Run:
         finally:
             self._flush()
             if self._info.status == "RUNNING":
-                self._client.set_terminated(self._id, status)
+                self._client.set_terminated(self.id, status)
 
     def _log(self, values: Mapping[str, float], step: int) -> None:
         self._pending += [(key, value, int(time.time() * 1000), step) for key, value in values.items()]
@@ -101,7 +101,7 @@ class Run:
     def _flush(self) -> None:
         from mlflow.entities import Metric
 
-        self._client.log_batch(self._id, metrics=[Metric(*entry) for entry in self._pending])
+        self._client.log_batch(self.id, metrics=[Metric(*entry) for entry in self._pending])
         self._pending, self._written_at = [], time.monotonic()
 
     def _maker_of(self, model: Path) -> Any:

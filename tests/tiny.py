@@ -4,6 +4,7 @@ import functools
 import random
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ulmfit.classifier import Examples
@@ -42,6 +43,11 @@ def examples(labels, *columns):
 
 def language_model(direction="forward", architecture=ARCHITECTURE):
     return LanguageModel.random(tokenizer(), direction, architecture, seed=0)
+
+
+def table(count, seed=0):
+    texts, labels = rows(count, seed)
+    return pd.DataFrame({"text": texts, "label": labels})
 
 
 def ignore(report):

@@ -1,7 +1,7 @@
 """The classifier's recipe: fine-tuning, prediction and storing. The directions' networks are averaged as one model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,17 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ulmfit.calibration import calibrate
+from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
-from ulmfit.labels import KINDS, Labels, Task, labels_from_config, labels_to_config, learn_labels
+from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_config, labels_to_config, learn_labels
 from ulmfit.language_model import LanguageModel
+from ulmfit.metrics import merit
 from ulmfit.model_folder import read_weights, reading_model, write_model
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
 from ulmfit.nn.encoder import Architecture, Encoder
 from ulmfit.settings import About, override
+from ulmfit.task import Task
 from ulmfit.text.batches import Texts, prediction_batches, training_batches
 from ulmfit.text.documents import Direction, Documents, Integers
+from ulmfit.text.splits import strata
 from ulmfit.text.tokenizer import Tokenizer
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
@@ -28,13 +33,12 @@ from ulmfit.training.settings import Training
 KIND = "classifier"
 PREDICTION_ROWS = 256
 PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65_536}
-
-Metric = Literal["auto", "accuracy", "macro_f1", "matthews", "pearson", "spearman"]
+FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierTuning(Training):
-    epochs: float = 4.0
+    epochs: float | Literal["auto"] = "auto"
     learning_rate: float = 2.5e-3
     layer_decay: float = 1.2
     cut_fraction: float = 0.2
@@ -46,18 +50,18 @@ class ClassifierTuning(Training):
         int, About("tokens in a batch, padding included, at most; it bounds the memory", at_least=1)
     ] = 32_768
     label_smoothing: Annotated[float, About("for classes", at_least=0, below=1)] = 0.05
-    metric: Annotated[Metric, About("chooses the epoch to keep, on the validation rows; auto: accuracy or pearson")] = (
-        "auto"
-    )
+    metric: Annotated[
+        Metric, About("chooses the epoch to keep, the thresholds and the champion; auto: by the labels")
+    ] = "auto"
     head: Annotated[Head, About("on top of the encoder")] = Head()
 
-    def metric_for(self, task: Task) -> str:
-        suitable = KINDS[task].metrics
-        if self.metric not in ("auto", *suitable):
-            raise UserError(
-                f"The metric {self.metric} does not suit the task {task!r}. Choose from: auto, {', '.join(suitable)}."
-            )
-        return suitable[0] if self.metric == "auto" else self.metric
+    def epochs_for(self, rows: int, outputs: int) -> float:
+        """Automatically 4 for 5,000 rows, and half that for ten times the rows. With many labels, rows count less."""
+        amount = rows / max(1, outputs / 50)
+        return min(max(2, round(4 * (5000 / amount) ** 0.3)), 12) if self.epochs == "auto" else self.epochs
+
+    def batch_rows(self, rows: int) -> int:
+        return min(self.batch_size, max(FEWEST_AUTOMATIC_ROWS, rows // self.fewest_steps))
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ class Classifier:
     tokenizer: Tokenizer
     labels: Labels
     head: Head
-    columns: dict[str, object]  # where the texts and the labels came from, for whoever uses the model
+    metric: Metric
+    origin: Origin
 
     @property
     def texts(self) -> int:
@@ -80,7 +85,7 @@ class Classifier:
         return 2 if next(iter(self.networks.values())).alignment else 1
 
     def estimates(self, columns: Sequence[Documents], runtime: Runtime) -> np.ndarray:
-        """For each row, in input order: each class's probability, or the number. The mean over the directions."""
+        """For each row, in input order: each label's calibrated probability, or the number."""
         if len(columns) != self.texts:
             raise UserError(f"The model takes {self.texts} text(s) in a row, but was given {len(columns)}.")
         for column in columns:
@@ -89,12 +94,13 @@ class Classifier:
             _estimates(network, direction, columns, self.labels, runtime)
             for direction, network in self.networks.items()
         ]
-        return np.asarray(np.mean(each, axis=0))
+        return self.labels.calibrated(torch.from_numpy(np.mean(each, axis=0))).numpy()
+
+    def estimates_for(self, columns: Sequence[list[str]], runtime: Runtime) -> np.ndarray:
+        return self.estimates([Documents.encode(texts, self.tokenizer) for texts in columns], runtime)
 
     def predict(self, columns: Sequence[list[str]], runtime: Runtime) -> np.ndarray:
-        return self.labels.decide(
-            self.estimates([Documents.encode(texts, self.tokenizer) for texts in columns], runtime)
-        )
+        return self.labels.decide(self.estimates_for(columns, runtime))
 
     def save(self, folder: Path) -> None:
         config = {
@@ -104,7 +110,8 @@ class Classifier:
             },
             "head": asdict(self.head),
             "texts": self.texts,
-            "columns": self.columns,
+            "metric": self.metric,
+            "columns": asdict(self.origin),
         }
         weights: dict[str, Tensor] = {}
         for direction, network in self.networks.items():
@@ -125,7 +132,9 @@ class Classifier:
                 encoder = Encoder(len(tokenizer), override(Architecture(), architecture, "architecture"))
                 network = networks[direction] = ClassifierNetwork(encoder, head, config["texts"], labels.outputs).eval()
                 network.load_state_dict({name: weights[f"{direction}.{name}"] for name in network.state_dict()})
-            return cls(networks, tokenizer, labels, head, config["columns"])
+            return cls(
+                networks, tokenizer, labels, head, config["metric"], override(Origin(), config["columns"], "columns")
+            )
 
 
 def finetune_classifier(
@@ -136,9 +145,9 @@ def finetune_classifier(
     settings: ClassifierTuning,
     runtime: Runtime,
     listener: Listener,
-    columns: dict[str, object] | None = None,
+    origin: Origin | None = None,
 ) -> Classifier:
-    """Trains a network on a copy of each language model's encoder."""
+    """Trains a network on a copy of each language model's encoder, and calibrates their mean."""
     labels, networks = learn_labels(task, train.labels), {}
     for model in language_models:
         for column in (*train.columns, *validation.columns):
@@ -147,11 +156,14 @@ def finetune_classifier(
         encoder = Encoder(len(model.tokenizer), model.network.architecture)
         encoder.load_state_dict({name: model.network.get_parameter(name) for name in encoder.state_dict()})
         network = ClassifierNetwork(encoder, settings.head, len(train.columns), labels.outputs).to(runtime.device)
+        network.second_block.linear.bias.data += labels.initial_bias().to(runtime.device)
         fit(
             _lesson(network, model.direction, labels, train, validation, settings, runtime), settings, runtime, listener
         )
         networks[model.direction] = network
-    return Classifier(networks, language_models[0].tokenizer, labels, settings.head, columns or {})
+    metric = chosen_metric(settings.metric, labels)
+    raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
+    return replace(raw, labels=calibrate(labels, raw.estimates(validation.columns, runtime), validation.labels, metric))
 
 
 def _lesson(
@@ -163,14 +175,15 @@ def _lesson(
     settings: ClassifierTuning,
     runtime: Runtime,
 ) -> Lesson[Integers]:
-    lengths, targets, metric = _lengths(train.columns), labels.targets(train.labels), settings.metric_for(labels.task)
-    # Numbers are in standard units, so rounding sorts them into a few strata too.
-    spans, strata = lengths.clip(max=network.span), np.unique(targets.numpy().round(), return_inverse=True)[1]
+    lengths, metric = _lengths(train.columns), chosen_metric(settings.metric, labels)
+    # Rounding sorts numbers into a few groups too.
+    groups = labels.standard(train.labels).round() if isinstance(labels, Numbers) else strata(train.labels, labels.task)
+    spans, groups = lengths.clip(max=network.span), np.unique(groups, return_inverse=True)[1]
+    batch_rows = settings.batch_rows(len(lengths))
 
     def losses(rows: Integers) -> tuple[Tensor, Tensor]:
-        wanted = targets[rows].to(runtime.device)
         outputs = network([Texts(column, rows, direction) for column in train.columns], settings.dropout, runtime.dtype)
-        loss = labels.loss(outputs, wanted, settings.label_smoothing)
+        loss = labels.loss(outputs, train.labels[rows], settings.label_smoothing)
         return loss, loss
 
     def validate() -> dict[str, float]:
@@ -182,14 +195,15 @@ def _lesson(
 
     return Lesson(
         name=direction,
+        epochs=settings.epochs_for(len(lengths), labels.outputs),
         network=network,
         layer_groups=network.layer_groups(),
         gate_matrices=network.encoder.gate_matrices(),
-        batches=lambda shuffle: training_batches(spans, strata, settings.batch_size, settings.token_budget, shuffle),
+        batches=lambda shuffle: training_batches(spans, groups, batch_rows, settings.token_budget, shuffle),
         tokens_in=lambda rows: int(lengths[rows].sum()),
         losses=losses,
         validate=validate,
-        merit=lambda scores: scores[metric],
+        merit=lambda scores: merit(scores, metric),
     )
 
 

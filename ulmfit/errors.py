@@ -1,12 +1,13 @@
 """Mistakes that the user can put right."""
 
+import errno
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
 
-class UserError(Exception):
+class UserError(ValueError):
     """Its message names the cause and the remedy, and is shown without a traceback."""
 
 
@@ -23,3 +24,7 @@ def exit_on_user_error() -> Iterator[None]:
         yield
     except UserError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG):
+            raise
+        sys.exit(f"error: {error.strerror}{f': {error.filename}' if error.filename else ''}.")

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from ulmfit.errors import UserError
 
 
 def read_json(path: Path) -> Any:
@@ -33,6 +36,36 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(earlier, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def replacing_file(file: Path) -> Iterator[Path]:
+    """Yields a path to write to. That file takes `file`'s place once the block has succeeded."""
+    draft = file.with_name(f".{file.stem}.{uuid.uuid4().hex}.tmp")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_room_for(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuses, before any work is done, an output that could not be written or that would harm an input."""
+    for given in inputs:
+        same = output.exists() and given.exists() and output.samefile(given)
+        if same or output.resolve().is_relative_to(given.resolve()) or given.resolve().is_relative_to(output.resolve()):
+            raise UserError(f"Writing {output} would change the input {given}. Choose another place with -o.")
+    home = next(folder for folder in output.resolve().parents if folder.exists())
+    if not (home.is_dir() and os.access(home, os.W_OK)):
+        raise UserError(
+            f"{output} cannot be written, because {home} is not a folder open to you. Choose another place."
+        )
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Without those that systems and editors hide by a leading dot."""
+    return [file for file in files_in(folder) if not any(part[0] == "." for part in file.relative_to(folder).parts)]
 
 
 def files_in(path: Path) -> list[Path]:

@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 import torch
 
 from ulmfit.errors import UserError
+from ulmfit.pretrained import Size
 from ulmfit.settings import About
+
+MOST_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Hardware:
             )
         return torch.device("cuda", index)
 
+    def suitable_size(self) -> Size:
+        # A GPU that is asked for by name may be on the machine that will run a workspace, not on this one.
+        return "base" if self.device.startswith("cuda") or self.chosen_device().type == "cuda" else "small"
+
     def activate(self) -> Runtime:
         """Sets this process's thread count and current GPU."""
         device = self.chosen_device()
@@ -49,6 +56,11 @@ class Hardware:
             torch.cuda.set_device(device)
         halved = self.precision == "bfloat16" or (self.precision == "auto" and has_bfloat16(device))
         return Runtime(device, torch.bfloat16 if halved else torch.float32)
+
+
+def this_machine(device: str = "auto") -> Hardware:
+    """With the threads that torch would use, which follow the cores and OMP_NUM_THREADS."""
+    return Hardware(device=device, threads=min(torch.get_num_threads(), MOST_THREADS))
 
 
 def has_bfloat16(device: torch.device) -> bool:

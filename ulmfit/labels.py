@@ -1,6 +1,12 @@
-"""The two kinds of label, and how each meets a network's outputs."""
+"""The three kinds of label, and how each meets a network's outputs.
 
+Labels are arrays with an entry for each row: a class's name, a sequence of names, or a number. Estimates have a row
+for each row, and hold a probability for each name or else the number.
+"""
+
+from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -9,38 +15,126 @@ from torch import Tensor
 from torch.nn import functional
 
 from ulmfit.errors import UserError
-from ulmfit.metrics import class_scores, number_scores
+from ulmfit.metrics import class_scores, membership, number_scores, objects, set_scores
+from ulmfit.task import Task
 
-Task = Literal["single", "regression"]
+Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "matthews", "pearson", "spearman", "rmse"]
+
+IMBALANCE = 4  # the commonest class's rows over the rarest's, from which accuracy would hide the rarest
+LEAST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True)
-class Classes:
-    """One class for each row. An estimate is a probability for each class."""
-
+class Named:
     names: list[str]
-    task: ClassVar[Task] = "single"
-    metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1", "matthews")
+    counts: list[int]  # of the training rows with each name
+    rows: int
+    temperature: float = 1.0
 
     @property
     def outputs(self) -> int:
         return len(self.names)
 
-    def targets(self, labels: np.ndarray) -> Tensor:
-        numbers = {name: number for number, name in enumerate(self.names)}
-        return torch.tensor([numbers[label] for label in labels])
+    @property
+    def imbalanced(self) -> bool:
+        return max(self.counts) >= IMBALANCE * min(self.counts)
 
-    def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    @property
+    def majority(self) -> str:
+        return self.names[int(np.argmax(self.counts))]
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+
+@dataclass(frozen=True)
+class Classes(Named):
+    """One class for each row."""
+
+    tilt: float = 0.0  # towards rare classes: at 1, all are taken to be equally common
+    task: ClassVar[Task] = "single"
+    metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "macro_f1", "matthews")
+
+    def initial_bias(self) -> Tensor:
+        return torch.zeros(self.outputs)
+
+    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
+        targets = torch.tensor([self.numbers[label] for label in labels], device=outputs.device)
         return functional.cross_entropy(outputs, targets, label_smoothing=smoothing)
 
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
 
+    def calibrated(self, estimates: Tensor) -> Tensor:
+        leaning = torch.tensor(self.tilt * np.log(self.counts), dtype=estimates.dtype)
+        return ((estimates.clamp(min=LEAST_PROBABILITY).log() - leaning) / self.temperature).softmax(1)
+
     def decide(self, estimates: np.ndarray) -> np.ndarray:
-        return np.asarray(np.array(self.names, dtype=object)[estimates.argmax(1)])
+        return np.asarray(objects(self.names)[estimates.argmax(1)])
+
+    def confidence(self, estimates: np.ndarray) -> np.ndarray:
+        return np.asarray(estimates.max(1))
+
+    def guess(self, rows: int) -> np.ndarray:
+        """The prediction that ignores the text."""
+        return objects([self.majority] * rows)
 
     def scores(self, actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         return class_scores(actual, predicted)
+
+
+@dataclass(frozen=True)
+class LabelSets(Named):
+    """Any number of labels for each row."""
+
+    shift: float = 0.0  # of the log-odds
+    threshold: float = 0.5
+    tilt: float = 0.0  # at 1, a label's threshold, as odds, is in proportion to its share of the rows
+    at_least_one: bool = False
+    task: ClassVar[Task] = "multi"
+    metrics: ClassVar[tuple[Metric, ...]] = ("micro_f1", "macro_f1", "accuracy")
+
+    def initial_bias(self) -> Tensor:
+        """Each label starts at its share of the rows. Starting at a half, a short run would learn little else."""
+        return ((torch.tensor(self.counts) + 0.5) / (self.rows + 1)).logit()
+
+    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
+        targets = torch.from_numpy(membership(labels, self.numbers).toarray()).to(outputs)
+        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="sum") / len(labels)
+
+    def estimates(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def calibrated(self, estimates: Tensor) -> Tensor:
+        return (estimates.logit(LEAST_PROBABILITY) / self.temperature + self.shift).sigmoid()
+
+    def thresholds(self) -> np.ndarray:
+        odds = self.threshold / (1 - self.threshold) * (np.array(self.counts) / max(self.counts)) ** self.tilt
+        return np.asarray(odds / (1 + odds))
+
+    def chosen(self, estimates: np.ndarray) -> np.ndarray:
+        chosen: np.ndarray = estimates >= self.thresholds()
+        if self.at_least_one:
+            bare = np.flatnonzero(~chosen.any(1))
+            chosen[bare, estimates[bare].argmax(1)] = True
+        return chosen
+
+    def decide(self, estimates: np.ndarray) -> np.ndarray:
+        names = objects(self.names)
+        return objects([list(names[row]) for row in self.chosen(estimates)])
+
+    def confidence(self, estimates: np.ndarray) -> np.ndarray:
+        """The share of the chosen labels that can be expected to be right. With none, the chance that none applies."""
+        chosen = self.chosen(estimates)
+        mean = (estimates * chosen).sum(1) / chosen.sum(1).clip(min=1)
+        return np.asarray(np.where(chosen.any(1), mean, (1 - estimates).prod(1)))
+
+    def guess(self, rows: int) -> np.ndarray:
+        return objects([[self.majority]] * rows)
+
+    def scores(self, actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+        return set_scores(actual, predicted)
 
 
 @dataclass(frozen=True)
@@ -50,34 +144,60 @@ class Numbers:
     mean: float
     deviation: float
     task: ClassVar[Task] = "regression"
-    metrics: ClassVar[tuple[str, ...]] = ("pearson", "spearman")
+    metrics: ClassVar[tuple[Metric, ...]] = ("rmse", "pearson", "spearman")
+    names: ClassVar[tuple[str, ...]] = ()
     outputs: ClassVar[int] = 1
+    imbalanced: ClassVar[bool] = False
 
-    def targets(self, labels: np.ndarray) -> Tensor:
-        return torch.tensor((labels - self.mean) / self.deviation, dtype=torch.float32)
+    def initial_bias(self) -> Tensor:
+        return torch.zeros(1)
 
-    def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        return functional.mse_loss(outputs[:, 0], targets)
+    def standard(self, labels: np.ndarray) -> np.ndarray:
+        return np.asarray((labels - self.mean) / self.deviation, np.float32)
+
+    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
+        return functional.mse_loss(outputs[:, 0], torch.from_numpy(self.standard(labels)).to(outputs.device))
 
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.double() * self.deviation + self.mean
 
+    def calibrated(self, estimates: Tensor) -> Tensor:
+        return estimates
+
     def decide(self, estimates: np.ndarray) -> np.ndarray:
         return estimates[:, 0]
+
+    def guess(self, rows: int) -> np.ndarray:
+        return np.full(rows, self.mean)
 
     def scores(self, actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         return number_scores(actual, predicted)
 
 
-Labels = Classes | Numbers
-KINDS: dict[Task, type[Labels]] = {"single": Classes, "regression": Numbers}
+Labels = Classes | LabelSets | Numbers
+KINDS: dict[Task, type[Labels]] = {"single": Classes, "multi": LabelSets, "regression": Numbers}
 
 
 def learn_labels(task: Task, labels: np.ndarray) -> Labels:
-    distinct = sorted(set(labels))
-    if len(distinct) < 2:
+    if len(set(map(tuple, labels) if task == "multi" else labels)) < 2:
         raise UserError("The training rows need at least two different labels.")
-    return Classes(distinct) if task == "single" else Numbers(float(labels.mean()), float(labels.std()))
+    if task == "regression":
+        return Numbers(float(labels.mean()), float(labels.std()))
+    counts = Counter(labels if task == "single" else (name for row in labels for name in row))
+    names = sorted(counts)
+    tally = (names, [counts[name] for name in names], len(labels))
+    return Classes(*tally) if task == "single" else LabelSets(*tally, at_least_one=all(map(len, labels)))
+
+
+def require_suitable(metric: Metric, task: Task) -> None:
+    suitable = ("auto", *KINDS[task].metrics)
+    if metric not in suitable:
+        raise UserError(f"The metric {metric} does not suit the task {task!r}. Choose from: {', '.join(suitable)}.")
+
+
+def chosen_metric(metric: Metric, labels: Labels) -> Metric:
+    require_suitable(metric, labels.task)
+    return metric if metric != "auto" else "macro_f1" if labels.imbalanced else labels.metrics[0]
 
 
 def labels_to_config(labels: Labels) -> dict[str, Any]:

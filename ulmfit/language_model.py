@@ -5,7 +5,7 @@ A language model's folder holds `tokenizer.model`, and a model folder for each d
 
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -23,12 +23,14 @@ from ulmfit.nn.language_network import LanguageNetwork
 from ulmfit.settings import About, override
 from ulmfit.text.documents import Direction, Documents
 from ulmfit.text.tokenizer import TOKENIZER_FILE, Tokenizer
+from ulmfit.text.vocabulary import replaced_pieces
 from ulmfit.text.windows import Windows
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
 from ulmfit.training.settings import Training
 
 KIND = "language model"
+AUTOMATIC_TOKENS, MOST_AUTOMATIC_EPOCHS = 150_000, 3  # a text with fewer is read more than once
 SCORING_WINDOW, SCORING_ROWS = 64, 64
 SCORING_ROW_TOKENS = 2048  # a row starts with no context, so scoring keeps its rows long
 
@@ -37,16 +39,17 @@ SCORING_ROW_TOKENS = 2048  # a row starts with no context, so scoring keeps its 
 class LanguageTraining(Training):
     max_tokens: Annotated[int, About("cuts the epochs short at this many tokens", at_least=1)] = 10**12
     window: Annotated[int, About("steps of backpropagation through time", at_least=2)] = 70
-    fewest_steps: Annotated[
-        int, About("a small text gets fewer rows in a batch, to give an epoch this many steps", at_least=1)
-    ] = 32
     ar: Annotated[float, About("the weight of the penalty on large activations", at_least=0)] = 2.0
     tar: Annotated[float, About("the weight of the penalty on their change from step to step", at_least=0)] = 1.0
+
+    def epochs_for(self, tokens: int) -> float:
+        automatic = min(max(1, AUTOMATIC_TOKENS // tokens), MOST_AUTOMATIC_EPOCHS)
+        return min(automatic if self.epochs == "auto" else self.epochs, self.max_tokens / tokens)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pretraining(LanguageTraining):
-    epochs: float = 4.0
+    epochs: float | Literal["auto"] = 4.0
     optimizer: Literal["adamw", "muon"] = "muon"
     learning_rate: float = 7e-3
     cut_fraction: float = 0.05
@@ -57,7 +60,7 @@ class Pretraining(LanguageTraining):
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageTuning(LanguageTraining):
-    epochs: float = 1.0
+    epochs: float | Literal["auto"] = "auto"
     batch_size: int = 32
     learning_rate: float = 4e-3
     layer_decay: float = 1.3
@@ -100,6 +103,19 @@ class LanguageModel:
             folder / self.direction, KIND, config, self.network.state_dict(), self.tokenizer, with_tokenizer=False
         )
 
+    def with_tokenizer(self, grown: Tokenizer) -> "LanguageModel":
+        """For a tokenizer grown from this model's. An added piece starts as the mean of those that it replaces."""
+        if grown.fingerprint == self.tokenizer.fingerprint:
+            return self
+        if not grown.serialized.startswith(self.tokenizer.serialized):
+            raise UserError("The tokenizer is neither the language model's own, nor grown from it.")
+        weights, replaced = self.network.state_dict(), replaced_pieces(self.tokenizer, grown)
+        for name in ("embedding", "decoder_bias"):
+            weights[name] = torch.cat([weights[name], torch.stack([weights[name][ids].mean(0) for ids in replaced])])
+        network = LanguageNetwork(len(grown), self.network.architecture)
+        network.load_state_dict(weights)
+        return LanguageModel(network.eval(), grown, self.direction)
+
     def fit(
         self, train: Documents, validation: Documents, settings: LanguageTraining, runtime: Runtime, listener: Listener
     ) -> dict[str, float]:
@@ -127,6 +143,7 @@ class LanguageModel:
 
         lesson = Lesson(
             name=self.direction,
+            epochs=settings.epochs_for(len(train.ids)),
             network=network,
             layer_groups=network.layer_groups(),
             gate_matrices=network.gate_matrices(),
@@ -137,12 +154,7 @@ class LanguageModel:
             merit=lambda scores: -scores["loss"],
             graphable=True,
         )
-        return fit(
-            lesson,
-            replace(settings, epochs=min(settings.epochs, settings.max_tokens / len(train.ids))),
-            runtime,
-            listener,
-        )
+        return fit(lesson, settings, runtime, listener)
 
     @torch.no_grad()
     def score(self, documents: Documents, runtime: Runtime) -> dict[str, float]:

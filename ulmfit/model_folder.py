@@ -1,7 +1,7 @@
 """How models are stored: `config.json` beside `weights.safetensors`. No pickle, no path and no time is written."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,7 @@ def write_model(
     with_tokenizer: bool,
 ) -> None:
     """Writes atomically. The config always records the tokenizer's identity."""
-    if folder.exists() and (
-        folder.is_file() or any(file.name not in (CONFIG, WEIGHTS, TOKENIZER_FILE) for file in folder.iterdir())
-    ):
-        raise UserError(f"{folder} holds something other than a model, so it was left alone. Choose another folder.")
+    require_replaceable(folder, kind)
     with replacing_folder(folder) as draft:
         write_json(
             draft / CONFIG,
@@ -42,6 +39,19 @@ def write_model(
         )
         if with_tokenizer:
             tokenizer.save(draft)
+
+
+def require_replaceable(folder: Path, kind: str, files: Collection[str] = (CONFIG, WEIGHTS, TOKENIZER_FILE)) -> None:
+    """Only an empty folder or an earlier model of this kind may be replaced. Other tools use the same file names."""
+    if folder.resolve() == Path.cwd():
+        raise UserError("A model replaces its whole folder, so it cannot go in the current one. Name a new folder.")
+    if not folder.exists():
+        return
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        present = {file.name for file in folder.iterdir()} - {".DS_Store"}
+        if not present or (present <= set(files) and read_json(folder / CONFIG)["kind"] == kind):
+            return
+    raise UserError(f"{folder} holds something other than a {kind}, so it was left alone. Choose another folder.")
 
 
 @contextmanager
@@ -60,6 +70,8 @@ def reading_model(folder: Path, kind: str, tokenizer: Tokenizer) -> Iterator[dic
                 f"The weights in {folder} were trained with another tokenizer than the one stored with them."
             )
         yield config
+    except UserError:
+        raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{folder} is not a whole model folder: copy or train it again. ({error!r})") from error
 

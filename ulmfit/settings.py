@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
+import numbers
 import operator
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from ulmfit.errors import UserError, suggestion
 
@@ -32,7 +33,7 @@ class About:
         ]
         for number in value if isinstance(value, tuple) else [value]:
             for words, bound, holds in bounds:
-                if bound is not None and not holds(number, bound):
+                if bound is not None and number != "auto" and not holds(number, bound):
                     raise UserError(f"{path} must be {words} {bound}, not {number}.")
 
 
@@ -63,6 +64,12 @@ def override(settings: Settings, changes: Any, path: str = "") -> Settings:
     return dataclasses.replace(settings, **values)  # type: ignore[type-var]
 
 
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """The change that gives a dotted key its value."""
+    name, _, rest = key.partition(".")
+    return {name: nested(rest, value) if rest else value}
+
+
 def checked_name(name: Any, path: str) -> str:
     if not (isinstance(name, str) and NAME.fullmatch(name)):
         raise UserError(
@@ -82,6 +89,8 @@ def _convert(value: Any, kind: Any, path: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return override(kind(), value, path)
+    if origin is Union:  # of a kind and "auto"
+        return value if value == "auto" else _convert(value, arguments[0], path)
     if origin is Literal:
         if value not in arguments:
             raise UserError(f"{path} cannot be {value!r}. {suggestion(value, arguments)}")
@@ -98,7 +107,7 @@ def _convert(value: Any, kind: Any, path: str) -> Any:
 
 
 def _scalar(value: Any, kind: type, path: str) -> Any:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     fits, wanted = {
         float: (is_number, "a number"),
         int: (is_number and value == int(value), "a whole number"),  # so that 5e6 is one

@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from ulmfit.columns import Columns
 from ulmfit.settings import About
+from ulmfit.tables.reading import Reading
+from ulmfit.task import Task
+from ulmfit.text.splits import Validation
 
 GlueTask = Literal["none", "cola", "sst2", "mrpc", "stsb", "qqp", "mnli", "qnli", "rte", "wnli"]
 Markup = Literal["none", "html", "escaped"]
@@ -12,13 +16,10 @@ PATH = "a file, a folder with a file for each split, or a .hub file that names a
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(Validation, Reading, Columns):
     path: Annotated[str, About(PATH)] = ""
-    text: Annotated[tuple[str, ...], About("the text's column; two for pairs")] = ("text",)
-    join: Annotated[bool, About("read several columns as one text")] = False
     markup: Annotated[Markup, About("to undo. html: <br /> tags; escaped: backslashes")] = "none"
-    label: Annotated[str, About("the label's column")] = "label"
-    task: Annotated[Literal["single", "regression"], About("one class for each row, or a number")] = "single"
+    task: Annotated[Task, About("one class for each row, several labels, or a number")] = "single"
     classes: Annotated[tuple[str, ...], About("names for labels stored as 0, 1, ...; -1 is then no label")] = ()
     positive: Annotated[str, About("the class whose F1 is reported as f1")] = ""
     train: Annotated[str, About("the training split")] = "train"
@@ -32,8 +33,6 @@ class Source:
     )
     index: Annotated[str, About("the column that numbers those splits' rows")] = ""
     test_share: Annotated[float, About("of the rows, where there is no test split", above=0, below=1)] = 0.2
-    validation_share: Annotated[float, About("of the training rows", at_least=0, below=1)] = 0.1
-    validation_rows: Annotated[int, About("about this many at most", at_least=1)] = 1000
     published_rows: Annotated[dict[str, int], About("for train, test and more_tests: fewer rows mark a sample")] = (
         field(default_factory=dict)
     )

@@ -4,46 +4,66 @@ import glob
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ulmfit.errors import UserError
 from ulmfit.files import read_json
-from ulmfit.text.tables import Row, explaining_unreadable, read_rows, require_columns, rows_of
+from ulmfit.tables.reading import Reading
+from ulmfit.tables.table import Row, Table, explaining_unreadable
 
 HUB_SUFFIX = ".hub"
+SHARD = re.compile(r"-\d+-of-(\d+)$")
 
 
 class MissingSplitError(UserError):
     pass
 
 
-def split_rows(path: Path, split: str, columns: Sequence[str]) -> Iterator[Row]:
+def split_table(
+    path: Path, split: str, wanted: Sequence[str], reading: Reading, *, may_be_lines: bool = False
+) -> Table:
     """`split` may start with one of the data set's configurations, as in `mnli/train`."""
     require_path(path)
     if path.suffix == HUB_SUFFIX:
-        return _dataset_rows(_from_hub(path, split), columns, f"{path} ({split})")
+        return _dataset_table(_from_hub(path, split), f"{path} ({split})")
     files = split_files(path, split)
     if not files:
         raise MissingSplitError(
             f"{path} has no {split} split. In a folder, that is a file such as {split}.parquet or {split}.csv."
         )
     if path.is_dir() and all(file.suffix == ".parquet" for file in files):
-        return _dataset_rows(_from_mirror(files), columns, f"{path} ({split})")
-    return (row for file in files for row in read_rows(file, columns))
+        return _dataset_table(_from_mirror(files), f"{path} ({split})")
+    shards = [reading.open(file, wanted, may_be_lines=may_be_lines) for file in files]
+    if any((shard.columns, shard.spill) != (shards[0].columns, shards[0].spill) for shard in shards):
+        raise UserError(f"The shards of the {split} split in {path} have different columns. Give them all the same.")
+    return replace(shards[0], rows=lambda columns: (row for shard in shards for row in shard.rows(columns)))
 
 
 def split_files(path: Path, split: str) -> list[Path]:
-    """A lone file is a training split. In a folder, a split may come in numbered shards."""
+    """A lone file, or a folder of classes, is a training split. In another folder, a split may come in shards."""
     if path.is_file():
         return [path] if split == "train" else []
     stem = path / split
-    pattern = re.compile(rf"{re.escape(stem.name)}(-\d+-of-(\d+))?\.\w+", re.IGNORECASE)
-    found = {file: match for file in sorted(stem.parent.glob("*")) if (match := pattern.fullmatch(file.name))}
-    if any(int(match[2] or 1) != len(found) for match in found.values()):
-        names = ", ".join(file.name for file in found)
-        raise UserError(f"The {split} split in {path} must be one file, or all of its numbered shards. Found: {names}.")
-    return list(found)
+    found = [file for file in sorted(stem.parent.glob("*")) if split_of(file) == stem.name.casefold()]
+    require_all_shards(found, path)
+    has_classes = not found and split == "train" and any(entry.is_dir() for entry in path.glob("[!.]*"))
+    return [path] if has_classes else found
+
+
+def split_of(file: Path) -> str:
+    return SHARD.sub("", file.name if file.is_dir() else file.stem).casefold()
+
+
+def require_all_shards(files: Sequence[Path], where: Path) -> None:
+    """`files` are those of one split."""
+    if any(int(match[1] if (match := SHARD.search(file.stem)) else 1) != len(files) for file in files):
+        names = ", ".join(file.name for file in files)
+        raise UserError(
+            f"The {split_of(files[0])} split in {where} must be one file, or all of its numbered shards. "
+            f"Found: {names}."
+        )
 
 
 def require_path(path: Path) -> None:
@@ -84,8 +104,11 @@ def _from_mirror(files: list[Path]) -> Any:
         )
 
 
-def _dataset_rows(dataset: Any, columns: Sequence[str], where: str) -> Iterator[Row]:
-    require_columns(columns, dataset.column_names, where)
-    with explaining_unreadable(where):
-        for batch in dataset.iter(4096):
-            yield from rows_of(batch, columns)
+def _dataset_table(dataset: Any, name: str) -> Table:
+    def rows(columns: Sequence[str]) -> Iterator[Row]:
+        with explaining_unreadable(name):
+            for batch in dataset.iter(4096):
+                for cells in zip(*(batch[column] for column in columns), strict=True):
+                    yield dict(zip(columns, cells, strict=True))
+
+    return Table(name, dataset.column_names, rows)

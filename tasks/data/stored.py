@@ -4,19 +4,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ulmfit.files import read_json, write_json
+from ulmfit.task import Task
 
 CORPUS_SPLITS = ("train", "validation", "test")
-
-
-def text_columns(count: int) -> list[str]:
-    """Their names in prepared tables, and in folders of token files."""
-    return [f"text{number}" for number in range(count)]
 
 
 def corpus_line(document: str) -> str:
@@ -32,14 +27,13 @@ def corpus_documents(folder: Path, split: str) -> Iterator[str]:
 class Facts:
     """What later stages need to know of a target's rows."""
 
-    task: Literal["single", "regression"]
-    texts: int  # in a row
-    columns: dict[str, Any]  # as the source names them
+    task: Task
+    origin: dict[str, Any]
     positive: str
-    majority: str  # the training split's commonest class
     scored: list[str]  # the first is "test"
     predicted: list[str]
     rows: dict[str, int]
+    notes: list[str]  # on how the files were read
     caveats: dict[str, str]  # to be shown wherever a score is
 
 
@@ -52,7 +46,7 @@ class Prepared:
     def write(self, tables: dict[str, pd.DataFrame], facts: Facts) -> None:
         write_json(self.folder / "facts.json", asdict(facts))
         # Training depends on this part alone, so that new test rows or a new note do not repeat it.
-        write_json(self.folder / "task.json", {"task": facts.task, "texts": facts.texts, "columns": facts.columns})
+        write_json(self.folder / "task.json", {"task": facts.task, "origin": facts.origin})
         for split, table in tables.items():
             table.to_parquet(self.folder / f"{split}.parquet", index=False)
 
@@ -62,5 +56,5 @@ class Prepared:
     def task(self) -> dict[str, Any]:
         return dict(read_json(self.folder / "task.json"))
 
-    def column(self, split: str, name: str) -> np.ndarray:
-        return np.asarray(pd.read_parquet(self.folder / f"{split}.parquet", columns=[name])[name].to_numpy())
+    def rows(self, split: str) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / f"{split}.parquet")

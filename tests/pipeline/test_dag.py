@@ -7,18 +7,26 @@ import re
 import shutil
 import signal
 import subprocess
-import time
-import urllib.request
 
 import psutil
 import pytest
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from tests.pipeline.workspaces import command, edit_params, environment, free_port, hashes, init, repro, write_rows
+from tests.pipeline.workspaces import (
+    command,
+    edit_params,
+    environment,
+    free_port,
+    hashes,
+    init,
+    once_listening,
+    repro,
+    write_rows,
+)
 from ulmfit.files import read_json
 
-RESULTS = ("pretrained", "language_models", "models", "metrics", "predictions", "plots", "results")
+RESULTS = ("pretrained", "language_models", "models", "metrics", "predictions", "plots", "reports", "results")
 SETTINGS = [
     "pretrain.epochs=0.2",
     "finetune_classifier.epochs=10",
@@ -95,6 +103,7 @@ def test_each_training_stage_is_a_run_linked_to_those_upstream(finished):
         "metrics",
         "models",
         "plots",
+        "reports",
     }
 
 
@@ -102,6 +111,7 @@ def test_a_sampled_score_is_marked_wherever_it_is_shown(finished):
     folder, mark = finished[0], "Sampled: train has 60 of the published 999 rows."
     assert read_json(folder / "metrics/go-forward.json")["sampled"] == mark
     assert (folder / "results/summary.md").read_text().count(mark) == 1
+    assert mark in (folder / "reports/go-forward.html").read_text()
     assert runs_in(folder)[1]["finetune_classifier@go-forward (sampled)"].data.tags["sampled"] == mark
 
 
@@ -110,7 +120,7 @@ def test_a_change_reruns_only_what_follows_from_it(workspace):
     assert repro(workspace) == ["check", "finetune_classifier@first", "evaluate@first", "glue", "summary"]
 
     edit_params(workspace, lambda params: source(params).update(note="A note."))
-    assert repro(workspace) == ["check", "prepare@first", "encode@first", "evaluate@first", "glue", "summary"]
+    assert repro(workspace) == ["check", "prepare@first", "evaluate@first", "glue", "summary"]
 
     write_rows(workspace / "second.csv", 90, seed=2)
     stages = [f"{kind}@go-forward" for kind in ("prepare", "encode", "finetune_classifier", "evaluate")]
@@ -182,6 +192,7 @@ def test_the_flow_leaves_the_same_bytes_and_a_clean_status(finished, tmp_path, t
     assert max(running) >= 2
     assert json.loads(command(folder, "dvc", "status", "--json")) == {}
     assert hashes(folder, *RESULTS) == hashes(finished[0], *RESULTS)
+    assert "first: version 1 is registered, and is the champion." in printed
 
 
 def test_a_failed_stage_fails_the_flow_and_spares_other_branches(workspace):
@@ -239,18 +250,8 @@ def test_the_ui_serves_the_workspaces_runs(finished):
     )
     run = runs_in(finished[0])[1]["pretrain@forward"].info
     try:
-        for _ in range(240):
-            try:
-                with urllib.request.urlopen(
-                    f"http://127.0.0.1:{port}/get-artifact?run_uuid={run.run_id}&path=pretrained/config.json"
-                ) as answer:
-                    assert json.load(answer)["direction"] == "forward"
-                    return
-            except urllib.error.URLError as error:
-                if not isinstance(error.reason, ConnectionRefusedError):
-                    raise
-                time.sleep(0.5)
-        pytest.fail("the UI did not start")
+        address = f"http://127.0.0.1:{port}/get-artifact?run_uuid={run.run_id}&path=pretrained/config.json"
+        assert json.loads(once_listening(address, server))["direction"] == "forward"
     finally:
         os.killpg(server.pid, signal.SIGTERM)
         server.wait()

@@ -8,8 +8,7 @@ from ruamel.yaml import YAML
 
 from flows.params_file import render
 from flows.presets import DEMO
-from flows.run import needed_stages
-from tasks.dag import upstream_stages
+from tasks.dag import needed_stages, upstream_stages
 from tasks.params import Params
 from tests.pipeline.workspaces import CHECKOUT
 from ulmfit.errors import UserError
@@ -21,8 +20,18 @@ STAGES = {
 }
 
 # These find, check or record things. No output's contents depend on them.
-PLUMBING = {"tasks.layout", "tasks.stage", "tasks.tracking", "ulmfit.errors", "ulmfit.files", "ulmfit.settings"}
-IMPORTED_BUT_NOT_RUN = {"evaluate": ("ulmfit.language_model", "ulmfit.training")}
+PLUMBING = {
+    "ulmfit.pretrained",
+    "ulmfit.task",
+    "ulmfit.text.limits",
+    "tasks.layout",
+    "tasks.stage",
+    "tasks.tracking",
+    "ulmfit.errors",
+    "ulmfit.files",
+    "ulmfit.settings",
+}
+IMPORTED_BUT_NOT_RUN = {"evaluate": ("ulmfit.language_model", "ulmfit.training"), "glue": ("ulmfit.",)}
 
 
 @pytest.mark.parametrize("kind", [kind for kind in STAGES if kind != "check"])

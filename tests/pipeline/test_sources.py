@@ -51,7 +51,10 @@ def test_labels_stay_as_written_and_unusable_rows_are_counted(tmp_path):
     pd.concat([rows, pd.DataFrame({"text": ["", "no label"], "label": ["NA", ""]})]).to_csv(tmp_path / "rows.csv")
     tables, facts = read(tmp_path / "rows.csv")
     assert set(tables["train"]["label"]) == {"007", "NA", "None", "-1"}
-    assert facts.caveats == {"skipped": "Rows skipped for lack of a text or a label: 2 in train."}
+    assert facts.caveats == {
+        "skipped": "In train: Rows skipped for lack of a text: 1 (row 101). "
+        "Rows skipped for lack of a label: 1 (row 102)."
+    }
 
 
 def test_numbered_labels_are_named_and_unlabelled_rows_are_never_scored(tmp_path):
@@ -64,7 +67,7 @@ def test_numbered_labels_are_named_and_unlabelled_rows_are_never_scored(tmp_path
     ("labels", "settings", "message"),
     [
         (["a"], {}, "needs at least two"),
-        (["1", "3,5"], {"task": "regression"}, "'3,5', but regression needs a number"),
+        (["1", "$3"], {"task": "regression"}, "but regression needs a plain number"),
         ([0, 2], {"classes": ("no", "yes")}, "names only 0 to 1"),
         (["a", "b"], {"test": "dev"}, "no dev split"),
         (["yes", "no"], {"positive": "Yes"}, "Did you mean 'yes'"),
@@ -79,7 +82,7 @@ def test_rows_that_cannot_train_are_refused(tmp_path, labels, settings, message)
 def test_a_regression_split_of_placeholder_labels_is_refused(tmp_path):
     table(50, [1.5, 2.5]).to_csv(tmp_path / "train.csv")
     table(60, [-1.0], first=50).to_csv(tmp_path / "test.csv")
-    with pytest.raises(UserError, match="no two different labels in its test rows"):
+    with pytest.raises(UserError, match="no labelled text to score"):
         read(tmp_path, task="regression")
 
 
@@ -143,8 +146,10 @@ def test_a_corpus_folder_gives_paragraphs_and_rows_but_not_its_held_out_files(tm
         ["held out"],
     ]
     assert "1 .png files" in capsys.readouterr().err
-    (tmp_path / "wide.txt").write_bytes("text".encode("utf-16-le"))
-    with pytest.raises(UserError, match=r"wide\.txt is not UTF-8"):
+    (tmp_path / "wide.txt").write_bytes("wide text".encode("utf-16"))
+    assert "wide text" in read_corpus(corpus, "train")
+    table(1).to_parquet(tmp_path / "part-00000-of-00002.parquet")
+    with pytest.raises(UserError, match="all of its numbered shards"):
         list(read_corpus(corpus, "train"))
 
 

@@ -6,9 +6,10 @@ import re
 import socket
 import subprocess
 import sys
+import time
+import urllib.request
 from pathlib import Path
 
-import pandas as pd
 from ruamel.yaml import YAML
 
 from tests import tiny
@@ -51,8 +52,7 @@ def edit_params(folder, change):
 
 
 def write_rows(file, count, seed=0):
-    texts, labels = tiny.rows(count, seed)
-    pd.DataFrame({"text": texts, "label": labels}).to_csv(file, index=False)
+    tiny.table(count, seed).to_csv(file, index=False)
 
 
 def hashes(folder, *outputs):
@@ -65,3 +65,17 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def once_listening(request, server):
+    """The answer of a server that is still starting."""
+    for _ in range(240):
+        try:
+            with urllib.request.urlopen(request) as answer:
+                return answer.read()
+        except urllib.error.HTTPError as error:
+            raise AssertionError(error.read()) from error
+        except urllib.error.URLError:
+            assert server.poll() is None, "the server ended"
+            time.sleep(0.5)
+    raise AssertionError("the server did not start")

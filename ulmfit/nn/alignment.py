@@ -31,10 +31,12 @@ class Alignment(nn.Module):
         units = [
             [functional.normalize(depth, dim=-1).transpose(0, 1) for depth in text.depths] for text in (first, second)
         ]
-        cosines = torch.stack([ours @ theirs.mT for ours, theirs in zip(*units, strict=True)], dim=1).float()
+        cosines = torch.stack(
+            [ours @ theirs.transpose(-1, -2) for ours, theirs in zip(*units, strict=True)], dim=1
+        ).float()
         one, other = (_linear(self.project, dropped(torch.cat(text, dim=-1), dropout) * GAIN) for text in units)
         there = self._compared(one, other, cosines, first.real, second.real)
-        back = self._compared(other, one, cosines.mT, second.real, first.real)
+        back = self._compared(other, one, cosines.transpose(-1, -2), second.real, first.real)
         return torch.cat([there, back, (there - back).abs(), there * back], dim=1)
 
     def _compared(self, ours: Tensor, theirs: Tensor, cosines: Tensor, our_real: Tensor, their_real: Tensor) -> Tensor:
@@ -43,7 +45,9 @@ class Alignment(nn.Module):
         sharpness = INITIAL_SHARPNESS + SHARPNESS_PACE * self.sharpness[:, None, None]
         attention = (cosines * sharpness).sum(1, keepdim=True).masked_fill(padding, -torch.inf).softmax(-1)
         found = attention[:, 0].to(theirs.dtype) @ theirs
-        closeness = torch.cat([cosines.masked_fill(padding, -1).amax(-1), (cosines * attention).sum(-1)], dim=1).mT
+        closeness = torch.cat(
+            [cosines.masked_fill(padding, -1).amax(-1), (cosines * attention).sum(-1)], dim=1
+        ).transpose(-1, -2)
         evidence = [ours, found, (ours - found).abs(), ours * found, (GAIN * (closeness - 0.5)).to(ours.dtype)]
         return concat_pool(
             functional.gelu(_linear(self.compare, torch.cat(evidence, dim=-1))).transpose(0, 1), our_real

@@ -4,7 +4,7 @@ A text's chunks depend on its own length alone, so neither its outputs nor its g
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,10 +25,16 @@ class Reading(NamedTuple):
     earlier: Summary  # of the last layer's outputs before that
 
 
+def kept_from(lengths: Any, span: int) -> Any:
+    """For an array or a tensor of lengths: where the chunks start that hold a text's last `span` tokens at most."""
+    chunk = math.ceil(span / CHUNKS_IN_SPAN)
+    return (lengths - span + chunk - 1).clip(min=0) // chunk * chunk
+
+
 def read(encoder: Encoder, texts: Texts, draw: Draw, span: int) -> Reading:
     """Keeps the outputs of at most the last `span` tokens of each text, and a summary of the others."""
     device, lengths, chunk = encoder.embedding.device, texts.lengths(), math.ceil(span / CHUNKS_IN_SPAN)
-    starts = np.maximum(0, -((span - lengths) // chunk)) * chunk
+    starts = kept_from(lengths, span)
     state = encoder.zero_state(len(lengths))
     earlier = Summary.empty(len(lengths), encoder.architecture.width, device)
     with torch.no_grad():

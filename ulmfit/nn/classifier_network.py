@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ulmfit.nn.alignment import Alignment
-from ulmfit.nn.bpt3c import read
+from ulmfit.nn.bpt3c import Reading, read
 from ulmfit.nn.dropout import Dropout, dropped
 from ulmfit.nn.encoder import Encoder
 from ulmfit.nn.pooling import concat_pool
@@ -62,7 +62,9 @@ class ClassifierNetwork(nn.Module):
 
     def forward(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> Tensor:
         draw = self.encoder.draw(len(texts[0].rows), dropout, dtype)
-        readings = [read(self.encoder, column, draw, self.span) for column in texts]
+        return self.outputs([read(self.encoder, column, draw, self.span) for column in texts], dropout)
+
+    def outputs(self, readings: list[Reading], dropout: Dropout) -> Tensor:
         if self.alignment:
             features = self.alignment(*readings, dropout.rate("output"))
         else:

@@ -1,18 +1,72 @@
-"""Splitting rows by a hash of their text, so that duplicates stay on one side and no seed is needed."""
+"""Splitting rows by a hash of their text, so that duplicates stay on one side and no seed is needed.
+
+Rows are a data frame with the columns `text0`, for pairs `text1`, and where they are labelled `label`.
+"""
 
 import hashlib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from ulmfit.settings import About
+from ulmfit.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation:
+    validation_share: Annotated[float, About("of the training rows", at_least=0, below=1)] = 0.1
+    validation_rows: Annotated[int, About("about this many at most", at_least=1)] = 1000
+
+    def split(self, rows: pd.DataFrame, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The rows to train on, and those to validate on."""
+        share = min(self.validation_share, self.validation_rows / len(rows))
+        held = stratified_holdout(row_hashes(rows), strata(rows["label"].to_numpy(), task), share)
+        return rows[~held], rows[held]
+
+
+def text_columns(count: int) -> list[str]:
+    return [f"text{number}" for number in range(count)]
+
+
+def texts_of(rows: pd.DataFrame) -> list[list[str]]:
+    return [rows[name].tolist() for name in text_columns(2) if name in rows]
+
+
+def distinct_texts(*tables: pd.DataFrame) -> list[str]:
+    """What a language model reads. One text may stand in many pairs, and is read once."""
+    return list(dict.fromkeys(text for rows in tables for column in texts_of(rows) for text in column if text))
 
 
 def text_hash(texts: Iterable[str]) -> float:
     """A number in [0, 1) for one row's texts, spread evenly, and the same whatever their case and spacing."""
     normalised = "\n".join(" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts)
     return (int.from_bytes(hashlib.blake2b(normalised.encode(), digest_size=8).digest()) >> 11) / 2**53
+
+
+def row_hashes(rows: pd.DataFrame) -> NDArray[np.float64]:
+    return np.array([text_hash(row) for row in zip(*texts_of(rows), strict=True)])
+
+
+def without(rows: pd.DataFrame, held_out: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """`rows`, less those that share a text with a held-out row."""
+    if not len(rows):
+        return rows
+    held = {text_hash([text]) for text in distinct_texts(*held_out)}
+    return rows[[held.isdisjoint(text_hash([text]) for text in row) for row in zip(*texts_of(rows), strict=True)]]
+
+
+def strata(labels: np.ndarray, task: Task) -> np.ndarray:
+    """Each row's class, or the rarest of its labels. Numbers are all alike."""
+    if task != "multi":
+        return labels if task == "single" else np.zeros(len(labels))
+    counts = Counter(name for row in labels for name in row)
+    return np.array([min(row, key=lambda name: (counts[name], name), default="") for row in labels], object)
 
 
 def stratified_holdout(hashes: NDArray[np.float64], strata: NDArray[np.generic], share: float) -> NDArray[np.bool_]:

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import sentencepiece
 
@@ -20,7 +20,10 @@ EXCERPT_CHARACTERS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerTraining:
-    vocabulary_size: Annotated[int, About("pieces; fewer if the text is too small for them", at_least=400)] = 16_384
+    SMALLEST: ClassVar[int] = 400
+    vocabulary_size: Annotated[int, About("pieces; fewer if the text is too small for them", at_least=SMALLEST)] = (
+        16_384
+    )
     excerpts: Annotated[
         int, About(f"learn from this many random excerpts of up to {EXCERPT_CHARACTERS} characters", at_least=1)
     ] = 50_000
@@ -43,12 +46,24 @@ class Tokenizer:
     def decode(self, ids: list[int]) -> str:
         return str(self._processor.decode(ids))
 
+    def normalised(self, text: str) -> str:
+        """As it is spelt in pieces."""
+        return str(self._processor.normalize(text))
+
+    def pieces(self) -> list[str]:
+        return list(self._processor.id_to_piece(list(range(len(self)))))
+
+    def scores(self) -> list[float]:
+        return list(self._processor.get_score(list(range(len(self)))))
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / TOKENIZER_FILE).write_bytes(self.serialized)
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
+        if not folder.is_dir():
+            raise UserError(f"There is no folder {folder}. Name a model's folder.")
         try:
             return cls((folder / TOKENIZER_FILE).read_bytes())
         except (OSError, RuntimeError) as error:
@@ -61,7 +76,7 @@ def train_tokenizer(texts: Iterable[str], settings: TokenizerTraining) -> Tokeni
     serialized = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(_sample_excerpts(texts, settings.excerpts)),
+            sentence_iterator=iter(sample_excerpts(texts, settings.excerpts)),
             model_writer=serialized,
             vocab_size=settings.vocabulary_size,
             hard_vocab_limit=False,
@@ -84,7 +99,7 @@ def train_tokenizer(texts: Iterable[str], settings: TokenizerTraining) -> Tokeni
     return Tokenizer(serialized.getvalue())
 
 
-def _sample_excerpts(texts: Iterable[str], count: int) -> list[str]:
+def sample_excerpts(texts: Iterable[str], count: int) -> list[str]:
     """A reservoir sample, because sentencepiece's own sampling is not repeatable."""
     excerpts = (text[at : at + EXCERPT_CHARACTERS] for text in texts for at in range(0, len(text), EXCERPT_CHARACTERS))
     chance, sample = random.Random(0), list[str]()

@@ -35,6 +35,7 @@ class Epoch(Protocol[Batch_co]):
 @dataclass(frozen=True, kw_only=True)
 class Lesson(Generic[Batch]):
     name: str
+    epochs: float
     network: nn.Module
     layer_groups: list[list[nn.Parameter]]  # from the bottom up
     gate_matrices: list[nn.Parameter]
@@ -53,9 +54,7 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
         return lesson.batches(np.random.default_rng([settings.seed, epoch]))
 
     # A last, partial epoch has its share of the batches.
-    plan = [
-        math.ceil(len(batches(epoch)) * min(1, settings.epochs - epoch)) for epoch in range(math.ceil(settings.epochs))
-    ]
+    plan = [math.ceil(len(batches(epoch)) * min(1, lesson.epochs - epoch)) for epoch in range(math.ceil(lesson.epochs))]
     steps, groups = sum(plan), lesson.layer_groups
     optimizer = Optimizer(groups, lesson.gate_matrices, settings, runtime)
     meter = _Meter(lesson.name, steps, listener)
@@ -66,9 +65,8 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
         return loss.detach()
 
     torch.manual_seed(settings.seed)
-    thaw_epochs = settings.thaw_epochs * min(
-        1, settings.epochs
-    )  # or a run cut short would never reach the lower groups
+    # A run that is cut short must still reach the lower groups.
+    thaw_epochs = settings.thaw_epochs * min(1, lesson.epochs)
     thawed, best_scores, best_weights = 0, dict[str, float](), None
     for epoch, count in enumerate(plan):
         lesson.network.train()

@@ -1,11 +1,12 @@
 """A listener that shows progress on standard error: a bar in a terminal, an occasional line in a log."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import Progress, TaskID
+from rich.progress import BarColumn, Progress, TaskProgressColumn
 
 from ulmfit.training.reports import Listener, Report
 
@@ -13,22 +14,43 @@ SECONDS_BETWEEN_LINES = 60
 
 
 @contextmanager
+def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
+    """Yields a function that takes what is being done, the share that is done, and any news to keep on the screen."""
+    console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), "{task.fields[left]}")
+    started = last_line = time.monotonic()
+    last_doing, last_share = "", 0.0
+
+    def show(doing: str, share: float, news: str) -> None:
+        nonlocal started, last_line, last_doing, last_share
+        now = time.monotonic()
+        if share < last_share:  # another job has begun
+            started = last_line
+        left = f"{timedelta(seconds=round((now - started) * (1 / share - 1)))} left" if share else ""
+        progress.update(bar, description=doing, completed=share, left=left)
+        if progress.disable and share < 1 and (news or doing != last_doing or now - last_line > SECONDS_BETWEEN_LINES):
+            news = f"{news or doing}; {share:.0%} done, {left}"
+        if news:
+            console.print(news)
+            last_line = now
+        last_doing, last_share = doing, share
+
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as progress:
+        bar = progress.add_task("", total=1, left="")
+        yield show
+
+
+@contextmanager
 def show_progress() -> Iterator[Listener]:
-    console = Console(stderr=True, highlight=False, soft_wrap=True)
-    bars: dict[str, TaskID] = {}
-    last_line = time.monotonic()
-
     def listen(report: Report) -> None:
-        nonlocal last_line
-        if report.name not in bars:
-            bars[report.name] = progress.add_task(report.name, total=report.steps)
-        progress.update(bars[report.name], completed=report.step)
-        if "loss" not in report.values or (progress.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES):
-            values = ", ".join(f"{name} {value:.4g}" for name, value in report.values.items())
-            console.print(
-                f"{report.name} {report.step}/{report.steps}: {values} ({report.tokens / report.seconds:,.0f} tokens/s)"
-            )
-            last_line = time.monotonic()
+        if report.overall is not None:
+            show(f"Fine-tuning the {report.phase}, {report.name}", report.overall, "")
+            return
+        values = ", ".join(f"{name} {value:.4g}" for name, value in report.values.items())
+        news = f"{report.name} {report.step}/{report.steps}: {values} ({report.tokens / report.seconds:,.0f} tokens/s)"
+        show(report.name, report.step / report.steps, "" if "loss" in report.values else news)
 
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with progress_bar() as show:
         yield listen

@@ -1,7 +1,8 @@
 """What the training loop tells its listeners."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Report:
     tokens: int  # so far, without padding
     seconds: float  # so far, without validation
     values: dict[str, float]
+    phase: str = ""  # of a job with several runs
+    overall: float | None = None  # the share of that job that is done
 
 
 Listener = Callable[[Report], None]
@@ -25,3 +28,13 @@ def broadcast(*listeners: Listener) -> Listener:
             listener(report)
 
     return tell_all
+
+
+def curve(reports: Iterable[Report]) -> list[dict[str, Any]]:
+    """A point for each reported loss. One that ends an epoch has the validation's scores too."""
+    points: dict[tuple[str, int], dict[str, Any]] = {}
+    for report in reports:
+        points.setdefault((report.name, report.step), {"direction": report.name, "step": report.step}).update(
+            report.values
+        )
+    return list(points.values())

@@ -9,8 +9,11 @@ from ulmfit.settings import About
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    epochs: Annotated[float, About("may be a fraction", at_least=0)]
+    epochs: Annotated[float | Literal["auto"], About("may be a fraction; auto: by the amount of data", at_least=0)]
     batch_size: Annotated[int, About("rows in a batch, at most", at_least=1)] = 64
+    fewest_steps: Annotated[
+        int, About("little data gets fewer rows in a batch, to give an epoch this many steps", at_least=1)
+    ] = 32
     optimizer: Annotated[
         Literal["adamw", "muon"], About("muon: on each gate's block of the LSTM, with AdamW elsewhere")
     ] = "adamw"

@@ -1,0 +1,113 @@
+"""Classifiers in MLflow's model registry: a model for each target, and a version for each distinct set of weights."""
+
+import shutil
+import tempfile
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+
+from tasks.layout import CODE, MLFLOW_DATABASE, MODELS
+from tasks.mlflow_store import has_store, open_experiment
+from tasks.stage import Stage
+from tasks.tracking import Run
+from ulmfit.answers import Answers
+from ulmfit.classifier import Classifier
+from ulmfit.errors import UserError, suggestion
+from ulmfit.files import content_hash
+
+CHAMPION = "champion"
+SERVING_NEEDS = (
+    "mlflow",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "safetensors",
+    "scikit-learn",
+    "scipy",
+    "sentencepiece",
+    "torch",
+)
+
+
+class Registry:
+    def __init__(self) -> None:
+        if not has_store():
+            raise UserError(f"There is no {MLFLOW_DATABASE} here, and so no registered model. Go to a workspace.")
+        self._client = open_experiment()[0]
+
+    def versions(self, target: str) -> dict[str, Any]:
+        """By number, and by alias."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            aliases = self._client.get_registered_model(target).aliases
+        except MlflowException as error:
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                return {}
+            raise
+        numbered = {str(entry.version): entry for entry in self._client.search_model_versions(f"name = {target!r}")}
+        return numbered | {alias: numbered[str(number)] for alias, number in aliases.items()}
+
+    def find(self, target: str, version: str) -> Any:
+        versions = self.versions(target)
+        if not versions:
+            raise UserError(f"No model is registered as {target!r}. `ulmfit run` or `ulmfit promote` registers them.")
+        if version not in versions:
+            raise UserError(f"{target} has no version {version!r}. {suggestion(version, versions)}")
+        return versions[version]
+
+    def register(self, target: str) -> tuple[str, bool]:
+        """The version of the workspace's present classifier, and whether it is new."""
+        versions, model_hash = self.versions(target), content_hash(MODELS / target)
+        for entry in versions.values():
+            if entry.tags.get("model_hash") == model_hash:
+                return str(entry.version), False
+        stage = Stage(f"register@{target}", {}, model_hash)
+        with tempfile.TemporaryDirectory() as scratch, Run(stage, continuing=MODELS / target).running() as run:
+            self._client.log_artifacts(run.id, str(_packaged(MODELS / target, Path(scratch))), "model")
+        if not self._client.search_registered_models(f"name = {target!r}"):
+            self._client.create_registered_model(target)
+        # A source relative to the run keeps working when the workspace moves.
+        made = self._client.create_model_version(target, f"runs:/{run.id}/model", run.id, {"model_hash": model_hash})
+        return str(made.version), True
+
+    def crown(self, target: str, version: str) -> None:
+        self._client.set_registered_model_alias(target, CHAMPION, self.find(target, version).version)
+
+    def classifier(self, target: str, version: str) -> Classifier:
+        run = self.find(target, version).run_id
+        with tempfile.TemporaryDirectory() as scratch:
+            return Classifier.load(Path(self._client.download_artifacts(run, "model/artifacts/classifier", scratch)))
+
+
+def _packaged(folder: Path, scratch: Path) -> Path:
+    import mlflow.pyfunc
+
+    shutil.copytree(folder, scratch / "classifier", copy_function=shutil.copyfile)
+    # The engine travels with the model: a requirement named ulmfit would be looked for on PyPI.
+    shutil.copytree(
+        CODE["ulmfit"], scratch / "engine/ulmfit", ignore=shutil.ignore_patterns("__pycache__", "small", "base")
+    )
+    mlflow.pyfunc.save_model(
+        scratch / "model",
+        python_model=str(Path(__file__).with_name("served_model.py")),
+        artifacts={name: str(scratch / name) for name in ("classifier", "engine")},
+        signature=_signature(Classifier.load(folder)),
+        pip_requirements=[f"{name}=={installed_version(name).partition('+')[0]}" for name in SERVING_NEEDS],
+    )
+    return scratch / "model"
+
+
+def _signature(model: Classifier) -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
+    def kind(arrow: Any) -> Any:
+        if pyarrow.types.is_list(arrow):
+            return Array(kind(arrow.value_type))
+        return DataType[{"int64": "long", "bool": "boolean"}.get(str(arrow), str(arrow))]
+
+    inputs = Schema([ColSpec(DataType.string, name) for name in model.origin.text])
+    return ModelSignature(inputs, Schema([ColSpec(kind(field.type), field.name) for field in Answers(model).schema()]))

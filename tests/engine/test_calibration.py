@@ -1,0 +1,87 @@
+"""On made-up estimates whose true probabilities are known."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import special
+from sklearn import metrics
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from ulmfit.calibration import calibrate
+from ulmfit.classifier import ClassifierTuning
+from ulmfit.labels import chosen_metric, learn_labels
+from ulmfit.metrics import Reliability, Tally, objects, set_scores, share_right
+
+NAMES = objects("abc")
+
+
+def applied(labels, estimates):
+    return labels.calibrated(torch.from_numpy(estimates)).numpy()
+
+
+def classes(leaning, rows=6000):
+    chance = np.random.default_rng(0)
+    logits = chance.normal(leaning, 1.5, (rows, 3))
+    return logits, NAMES[(logits + chance.gumbel(size=logits.shape)).argmax(1)]
+
+
+@pytest.mark.parametrize("sharpness", [0.4, 3])
+def test_confidence_comes_to_match_the_share_that_is_right(sharpness):
+    logits, actual = classes(0)
+    estimates = special.softmax(sharpness * logits, axis=1)
+    plain = learn_labels("single", actual)
+    fitted = calibrate(plain, estimates[:3000], actual[:3000], "accuracy")
+
+    def error(labels):
+        new = applied(labels, estimates[3000:])
+        return Reliability.of(labels.confidence(new), labels.decide(new) == actual[3000:]).error()
+
+    assert error(fitted) < 0.03 < 0.1 < error(plain)
+
+
+def test_a_few_rows_without_a_mistake_yield_no_certainty():
+    actual, estimates = objects("ab" * 6), np.array([[0.8, 0.2], [0.2, 0.8]] * 6)
+    assert applied(calibrate(learn_labels("single", actual), estimates, actual, "accuracy"), estimates).max() < 0.95
+
+
+def test_the_metric_drives_the_leaning_towards_rare_classes():
+    logits, actual = classes([0, 0, -5])
+    estimates, plain = special.softmax(logits, axis=1), learn_labels("single", actual)
+
+    def rare_recall(metric):
+        labels = calibrate(plain, estimates, actual, metric)
+        return Tally.of(actual, labels.decide(applied(labels, estimates))).recall()[2]
+
+    assert rare_recall(chosen_metric("auto", plain)) > 2 * rare_recall("accuracy")
+    assert chosen_metric("auto", learn_labels("single", classes(0)[1])) == "accuracy"
+
+
+def test_several_labels_get_true_probabilities_and_better_thresholds():
+    chance = np.random.default_rng(0)
+    logits = chance.normal([-1, -2, -4], 1.5, (4000, 3))
+    actual = objects(list(NAMES[row]) for row in chance.random(logits.shape) < special.expit(logits))
+    estimates, plain = special.expit(2 * logits - 1), learn_labels("multi", actual)
+    fitted = calibrate(plain, estimates, actual, "macro_f1")
+    new = applied(fitted, estimates)
+    assert abs(new - special.expit(logits)).mean() < 0.01
+    assert (
+        set_scores(actual, fitted.decide(new))["macro_f1"]
+        > set_scores(actual, plain.decide(estimates))["macro_f1"] + 0.1
+    )
+    assert Reliability.of(fitted.confidence(new), share_right(actual, fitted.decide(new))).error() < 0.03
+
+
+def test_scores_for_several_labels_agree_with_scikit_learn():
+    actual, predicted = (
+        objects(list(NAMES[row]) for row in side) for side in np.random.default_rng(0).random((2, 50, 3)) < 0.4
+    )
+    matrices = [MultiLabelBinarizer().fit_transform(side) for side in (actual, predicted)]
+    expected = {f"{kind}_f1": metrics.f1_score(*matrices, average=kind) for kind in ("micro", "macro")}
+    assert set_scores(actual, predicted) == pytest.approx(expected | {"accuracy": metrics.accuracy_score(*matrices)})
+
+
+def test_less_data_gets_more_epochs_and_smaller_batches():
+    tuning = ClassifierTuning()
+    assert [tuning.epochs_for(rows, 2) for rows in (20, 500, 5000, 50_000, 10**7)] == [12, 8, 4, 2, 2]
+    assert [tuning.batch_rows(rows) for rows in (20, 500, 5000)] == [8, 15, 64]
+    assert ClassifierTuning(epochs=3).epochs_for(20, 2) == 3

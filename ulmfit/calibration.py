@@ -1,0 +1,72 @@
+"""Fits probabilities and thresholds to the validation rows. Each has a few numbers in all, so few rows suffice."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import torch
+from scipy import optimize, special
+
+from ulmfit.labels import Classes, Labels, LabelSets
+from ulmfit.metrics import membership
+
+Candidate = TypeVar("Candidate", Classes, LabelSets)
+
+# In order of preference, for a tie.
+TILTS = (0.5, 0.25, 0.75, 0.0, 1.0)
+THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
+LOG_TEMPERATURES = (-2, 2)
+FEWEST_ROWS = 10
+
+
+def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric: str) -> Labels:
+    """`labels`, set so that their probabilities hold on these rows and their decisions suit `metric`."""
+    if len(actual) < FEWEST_ROWS:
+        return labels
+    if isinstance(labels, Classes):
+        # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
+        tilted = [replace(labels, tilt=tilt) for tilt in (TILTS if metric != "accuracy" else [0.0])]
+        return _with_temperature(_best(tilted, estimates, actual, metric), estimates, actual)
+    if isinstance(labels, LabelSets):
+        scaled = _with_scaled_odds(labels, estimates, actual)
+        tilts = TILTS if metric == "macro_f1" else [0.0]
+        cuts = [replace(scaled, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
+        return _best(cuts, estimates, actual, metric)
+    return labels
+
+
+def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
+    return labels.calibrated(torch.from_numpy(estimates)).numpy()
+
+
+def _best(candidates: list[Candidate], estimates: np.ndarray, actual: np.ndarray, metric: str) -> Candidate:
+    return max(candidates, key=lambda labels: labels.scores(actual, labels.decide(_applied(labels, estimates)))[metric])
+
+
+def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:
+    """Fits the chosen class's probability to whether it is right, since that is what users act on."""
+    right = labels.decide(_applied(labels, estimates)) == actual
+
+    def loss(log_temperature: float) -> float:
+        return _log_loss(_applied(replace(labels, temperature=np.exp(log_temperature)), estimates).max(1), right)
+
+    return replace(labels, temperature=float(np.exp(optimize.minimize_scalar(loss, bounds=LOG_TEMPERATURES).x)))
+
+
+def _with_scaled_odds(labels: LabelSets, estimates: np.ndarray, actual: np.ndarray) -> LabelSets:
+    given = membership(actual, labels.numbers).toarray().astype(bool)
+
+    def scaled(point: np.ndarray) -> LabelSets:
+        return replace(labels, temperature=float(np.exp(point[0])), shift=float(point[1]))
+
+    def loss(point: np.ndarray) -> float:
+        return _log_loss(_applied(scaled(point), estimates), given)
+
+    return scaled(optimize.minimize(loss, np.zeros(2), bounds=[LOG_TEMPERATURES, (None, None)]).x)
+
+
+def _log_loss(probabilities: np.ndarray, outcomes: np.ndarray) -> float:
+    """Against Platt's softened outcomes: a few rows without a mistake must not yield certainty."""
+    targets = np.where(outcomes, 1 - 1 / (outcomes.sum() + 2), 1 / ((~outcomes).sum() + 2))
+    probabilities = probabilities.clip(1e-12, 1 - 1e-12)
+    return -float(np.sum(special.xlogy(targets, probabilities) + special.xlog1py(1 - targets, -probabilities)))

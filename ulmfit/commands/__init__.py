@@ -1,0 +1,1 @@
+"""What the commands for one model do. `flows.model_commands` gives them their options."""

@@ -1,0 +1,139 @@
+"""Finds the header in a grid of cells, as CSV files and spreadsheets hold them, and makes a table of what follows."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ulmfit.errors import UserError
+from ulmfit.tables.table import LABEL, TEXT, Row, Spill, Table, cell_text, folded
+
+Record = Sequence[Any]
+
+SEARCHED_ROWS = 200
+LONGEST_NAME = 40
+USUAL_NAMES = {TEXT, LABEL, "id", "index", "sentence"}
+SPILL = "unnamed"
+
+
+def names_among(wanted: Sequence[str]) -> set[str]:
+    """The columns that are asked for by name, not by number."""
+    return {folded(name) for name in wanted if not name.isdecimal()}
+
+
+def matches(record: Record, wanted: Sequence[str]) -> int:
+    return len(names_among(wanted) & {folded(cell_text(cell)) for cell in record})
+
+
+def headed_table(name: str, records: Callable[[], Iterable[Record]], wanted: Sequence[str], separator: str) -> Table:
+    """`separator` is what stood between the cells."""
+    top = [[cell_text(cell).strip() for cell in record] for record in itertools.islice(records(), SEARCHED_ROWS)]
+    if not any(map(any, top)):
+        raise UserError(f"{name} is empty." if len(top) < SEARCHED_ROWS else f"{name} starts with too many empty rows.")
+    at = _named_header(top, wanted) if names_among(wanted) else _likely_header(top)
+    first = 0 if at is None else at + 1
+
+    def body() -> Iterable[Record]:
+        return itertools.islice(records(), first, None)
+
+    extents = [0 if not record else _extent(record) for record in body()]
+    header = [""] * _unheaded_width(body(), wanted) if at is None else top[at][: _extent(top[at])]
+    if _counts_from_zero(header):
+        header = [""] * len(header)  # such names would be confused with the columns' numbers
+    width = len(header)
+    columns = _distinct(header + [SPILL] * (max(extents, default=0) > width), wanted, name)
+    spill = Spill(columns[-1], columns[-2], separator) if len(columns) > width else None
+    last = next((number for number in reversed(range(len(extents))) if extents[number]), -1)
+
+    def rows(_: Sequence[str]) -> Iterator[Row]:
+        for number, (record, extent) in enumerate(zip(body(), extents, strict=False)):
+            # An empty line is a row only where a row has no separator to show. Empty rows at the end are padding.
+            if (
+                extent
+                or (number < last and (width == 1 or len(record) > 1))
+                or (width == len(record) == 1 and record[0] == "")
+            ):
+                row = dict(zip(columns[:width], record, strict=False))
+                if spill and extent > width:
+                    row[spill.column] = separator.join(map(cell_text, record[width:extent]))
+                yield row
+
+    notes = []
+    if at is None:
+        notes.append("Read as having no header. If its first row is one, choose the columns by name.")
+    elif not names_among(wanted):
+        notes.append(f"Row {at + 1} was taken as the header: {', '.join(top[at])}.")
+    if at and (titles := sum(map(any, top[:at]))):
+        notes.append(f"Rows above the header, which were not read: {titles}.")
+    return Table(name, columns, rows, notes, spill=spill)
+
+
+def _extent(record: Record) -> int:
+    """Up to the last cell that holds something."""
+    extent = len(record)
+    while extent and not cell_text(record[extent - 1]).strip():
+        extent -= 1
+    return extent
+
+
+def _first_wide_row(top: list[list[str]]) -> int:
+    """The first that fills as many cells as the rows usually do. Titles are narrower."""
+    filled = [sum(map(bool, record)) for record in top]
+    usual = Counter(filter(None, filled)).most_common(1)[0][0]
+    return next(number for number, count in enumerate(filled) if count >= usual)
+
+
+def _named_header(top: list[list[str]], wanted: Sequence[str]) -> int:
+    """Where no row has a wanted name, the likeliest header is returned, so that its names can be offered."""
+    found = [matches(record, wanted) for record in top]
+    return found.index(max(found)) if max(found) else _first_wide_row(top)
+
+
+def _likely_header(top: list[list[str]]) -> int | None:
+    """With columns chosen by number, a header shows by short names that are unlike the cells below them."""
+    at = _first_wide_row(top)
+    names, below = top[at], [record for record in top[at + 1 :] if any(record)]
+    if _counts_from_zero(names):
+        return at
+    if any(len(name) > LONGEST_NAME or _is_number(name) for name in names):
+        return None
+    signs = []
+    for name, *cells in itertools.zip_longest(names, *below, fillvalue=""):
+        cells = list(filter(None, cells))
+        if name and name in cells:
+            return None
+        kinds = len(set(cells))
+        few_kinds = kinds <= len(cells) / 2 and min(Counter(cells).values(), default=0) > 1
+        signs.append(name and (folded(name) in USUAL_NAMES or few_kinds or (cells and all(map(_is_number, cells)))))
+    return at if any(signs) else None
+
+
+def _counts_from_zero(names: list[str]) -> bool:
+    """As pandas heads columns that have no names."""
+    return len(names) > 1 and names == [str(number) for number in range(len(names))]
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?\d[\d.,]*", cell) is not None
+
+
+def _unheaded_width(records: Iterable[Record], wanted: Sequence[str]) -> int:
+    """Columns that only some rows reach, or that are nearly always empty, hold spilled text."""
+    sample = [record for record in itertools.islice(records, 50 * SEARCHED_ROWS) if _extent(record)]
+    lengths, extents = sorted(map(len, sample)), sorted(map(_extent, sample))
+    usual = min(lengths[len(lengths) // 5], extents[-len(extents) // 10])
+    return max(usual, min(max(map(int, wanted), default=1), lengths[-1]))
+
+
+def _distinct(header: list[str], wanted: Sequence[str], table: str) -> list[str]:
+    """A column without a name gets its number, and one with a repeated name gets its number added."""
+    columns: dict[str, None] = {}
+    for number, name in enumerate(header, 1):
+        if name in columns and folded(name) in names_among(wanted):
+            raise UserError(f"{table} has several columns named {name!r}. Rename all but one, or choose by number.")
+        name = name or str(number)
+        while name in columns:
+            name = f"{name}_{number}"
+        columns[name] = None
+    return list(columns)
