@@ -24,14 +24,15 @@ def register_all(params: Params, targets: Iterable[str]) -> None:
     """A new version becomes the champion unless it is worse. An old one stays where the user has put it."""
     for target in targets:
         registry = Registry()
-        version, is_new = registry.register(target)
-        champion = registry.versions(target).get(CHAMPION)
-        if champion and not is_new:
+        version, champion = registry.present_version(target), registry.versions(target).get(CHAMPION)
+        if version and champion:
             _say(f"{target}: version {version} was registered before. The champion is version {champion.version}.")
             continue
+        # Before registering, so that an interrupted contest is held again.
         wins, reason = (
             _contest(params, target, registry.classifier(target, CHAMPION)) if champion else (True, "It is the first.")
         )
+        version = version or registry.register(target)
         if wins:
             registry.crown(target, version)
         _say(f"{target}: version {version} is registered, {'and is' if wins else 'but is not'} the champion. {reason}")
@@ -51,7 +52,7 @@ def promote(params: Params, target: str | None, version: int | None) -> None:
         raise UserError(f"Not up to date, and so not registered: {', '.join(unfinished)}. Run `dvc repro` first.")
     if target is not None:
         registry = Registry()
-        chosen = str(version) if version else registry.register(target)[0]
+        chosen = str(version) if version else registry.present_version(target) or registry.register(target)
         registry.crown(target, chosen)
         _say(f"{target}: version {chosen} is the champion.")
 
@@ -60,8 +61,8 @@ def _contest(params: Params, target: str, champion: Classifier) -> tuple[bool, s
     """Whether the workspace's classifier is at least as good on its test rows, and why."""
     challenger, runtime = Classifier.load(MODELS / target), params.hardware.activate()
     old, new = (set(model.labels.names) for model in (champion, challenger))
-    if (champion.labels.task, champion.texts) != (challenger.labels.task, challenger.texts):
-        return False, "Its task differs from the champion's."
+    if len({(model.labels.task, model.origin.text, model.origin.join) for model in (champion, challenger)}) > 1:
+        return False, "Its task or its text columns differ from the champion's."
     if old - new:
         return False, f"It lacks {len(old - new):,} of the champion's labels, such as {min(old - new)!r}."
     rows, metric = Prepared(PREPARED / target).rows("test"), challenger.metric

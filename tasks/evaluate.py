@@ -36,7 +36,7 @@ def run(stage: Stage) -> None:
     metrics: dict[str, Any] = scores.pop("test") | scores | facts.caveats
     write_json(PLOTS / "evaluate" / f"{target}.json", _confusion(evaluations["test"]))
     report, points = REPORTS / f"{target}.html", read_json(PLOTS / "finetune_classifier" / f"{target}.json")
-    notes = ["Scores on the test rows, which chose nothing in training.", *facts.caveats.values()]
+    notes = ["Scores on the test rows.", *facts.caveats.values(), *facts.notes]
     write_report(report, evaluations["test"], runtime, title=target, notes=notes, points=points, rivals={})
     with track_evaluation(stage, MODELS / target) as tracked:
         tracked.mark(facts.caveats)

@@ -16,7 +16,7 @@ from tasks.layout import PREPARED
 from tasks.stage import Stage
 from ulmfit.errors import UserError, suggestion
 from ulmfit.tables.labelled import HIDDEN, Labelled, read_labelled, read_scored, read_unlabelled, require_trainable
-from ulmfit.text.splits import row_hashes, text_columns, without
+from ulmfit.text.splits import repetition, row_hashes, text_columns, without
 
 
 def run(stage: Stage) -> None:
@@ -46,6 +46,7 @@ def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
         with contextlib.suppress(MissingSplitError):
             tables[name] = _texts(source, split, numbered=True)
 
+    notes = [*(note for labelled in read.values() for note in labelled.notes), repetition(tables["test"], train)]
     return tables, Facts(
         task=source.task,
         origin=asdict(read["train"].origin),
@@ -53,7 +54,7 @@ def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
         scored=scored,
         predicted=[name for name in source.predict if name in tables],
         rows={name: len(table) for name, table in tables.items()},
-        notes=list(dict.fromkeys(note for labelled in read.values() for note in labelled.notes)),
+        notes=list(filter(None, dict.fromkeys(notes))),
         caveats=_caveats(source, read),
     )
 

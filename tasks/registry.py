@@ -1,7 +1,9 @@
 """Classifiers in MLflow's model registry: a model for each target, and a version for each distinct set of weights."""
 
+import os
 import shutil
 import tempfile
+import warnings
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,7 @@ class Registry:
     def __init__(self) -> None:
         if not has_store():
             raise UserError(f"There is no {MLFLOW_DATABASE} here, and so no registered model. Go to a workspace.")
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         self._client = open_experiment()[0]
 
     def versions(self, target: str) -> dict[str, Any]:
@@ -58,12 +61,14 @@ class Registry:
             raise UserError(f"{target} has no version {version!r}. {suggestion(version, versions)}")
         return versions[version]
 
-    def register(self, target: str) -> tuple[str, bool]:
-        """The version of the workspace's present classifier, and whether it is new."""
-        versions, model_hash = self.versions(target), content_hash(MODELS / target)
-        for entry in versions.values():
-            if entry.tags.get("model_hash") == model_hash:
-                return str(entry.version), False
+    def present_version(self, target: str) -> str | None:
+        """That of the workspace's classifier, if it is registered."""
+        model_hash, versions = content_hash(MODELS / target), self.versions(target).values()
+        return next((str(entry.version) for entry in versions if entry.tags.get("model_hash") == model_hash), None)
+
+    def register(self, target: str) -> str:
+        """Makes the workspace's classifier a new version."""
+        model_hash = content_hash(MODELS / target)
         stage = Stage(f"register@{target}", {}, model_hash)
         with tempfile.TemporaryDirectory() as scratch, Run(stage, continuing=MODELS / target).running() as run:
             self._client.log_artifacts(run.id, str(_packaged(MODELS / target, Path(scratch))), "model")
@@ -71,7 +76,7 @@ class Registry:
             self._client.create_registered_model(target)
         # A source relative to the run keeps working when the workspace moves.
         made = self._client.create_model_version(target, f"runs:/{run.id}/model", run.id, {"model_hash": model_hash})
-        return str(made.version), True
+        return str(made.version)
 
     def crown(self, target: str, version: str) -> None:
         self._client.set_registered_model_alias(target, CHAMPION, self.find(target, version).version)
@@ -90,6 +95,7 @@ def _packaged(folder: Path, scratch: Path) -> Path:
     shutil.copytree(
         CODE["ulmfit"], scratch / "engine/ulmfit", ignore=shutil.ignore_patterns("__pycache__", "small", "base")
     )
+    warnings.filterwarnings("ignore", module="mlflow")  # its advice on type hints and examples is not for our users
     mlflow.pyfunc.save_model(
         scratch / "model",
         python_model=str(Path(__file__).with_name("served_model.py")),

@@ -8,7 +8,7 @@ import pyarrow
 
 from ulmfit.classifier import Classifier
 from ulmfit.errors import UserError
-from ulmfit.labels import LabelSets, Numbers
+from ulmfit.labels import Classes, Numbers
 
 DECIMALS = 6
 LABEL_TYPES = {
@@ -43,11 +43,11 @@ class Answers:
         kind, confidence = LABEL_TYPES[origin.label_type], labels.confidence(estimates).round(DECIMALS)
         names = pyarrow.array(map(origin.value, labels.names), kind)
         columns: dict[str, Any] = {}
-        if not isinstance(labels, LabelSets):
-            columns["prediction"] = names.take(estimates.argmax(1))
+        if isinstance(labels, Classes):
+            columns["prediction"] = names.take(labels.best(estimates))
         elif self.lists:
             columns["prediction"] = pyarrow.array(
-                [list(map(origin.value, row)) for row in decided], pyarrow.list_(kind)
+                [sorted(map(origin.value, row)) for row in decided], pyarrow.list_(kind)
             )
         else:
             separator = origin.separator or ("|" if any("," in name for name in labels.names) else ",")

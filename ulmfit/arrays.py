@@ -53,7 +53,7 @@ def class_labels(labels: Any) -> tuple[Task, np.ndarray, dict[str, Any]]:
     given = labels.toarray() if sparse.issparse(labels) else labels
     rows = _plain_rows(given)
     if not any(isinstance(row, list) for row in rows):
-        return "single", objects(map(_name, rows)), {"label_type": label_type(rows), **_label_column(labels)}
+        return "single", objects(map(_name, rows)), {"label_type": label_type(rows), **label_column(labels)}
     if not all(row is None or isinstance(row, list) for row in rows):
         raise UserError("Some rows have a list of labels and some do not. Give a list in every row.")
     widths = {len(row or ()) for row in rows}
@@ -105,5 +105,5 @@ def _name(label: Any) -> str | None:
     return (label if isinstance(label, str) else name_of(label)) or None
 
 
-def _label_column(labels: Any) -> dict[str, Any]:
+def label_column(labels: Any) -> dict[str, Any]:
     return {"label": (labels.name,)} if isinstance(getattr(labels, "name", None), str) else {}

@@ -24,12 +24,13 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
     if len(actual) < FEWEST_ROWS:
         return labels
     if isinstance(labels, Classes):
+        tempered = _with_temperature(labels, estimates, actual)
         # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
-        tilted = [replace(labels, tilt=tilt) for tilt in (TILTS if metric != "accuracy" else [0.0])]
-        return _with_temperature(_best(tilted, estimates, actual, metric), estimates, actual)
+        tilts = TILTS if metric != "accuracy" else (0.0,)
+        return _best([replace(tempered, tilt=tilt) for tilt in tilts], estimates, actual, metric)
     if isinstance(labels, LabelSets):
         scaled = _with_scaled_odds(labels, estimates, actual)
-        tilts = TILTS if metric == "macro_f1" else [0.0]
+        tilts = TILTS if metric == "macro_f1" else (0.0,)
         cuts = [replace(scaled, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
         return _best(cuts, estimates, actual, metric)
     return labels
@@ -44,7 +45,7 @@ def _best(candidates: list[Candidate], estimates: np.ndarray, actual: np.ndarray
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:
-    """Fits the chosen class's probability to whether it is right, since that is what users act on."""
+    """Fits the likeliest class's probability to whether it is right, since that is what users act on."""
     right = labels.decide(_applied(labels, estimates)) == actual
 
     def loss(log_temperature: float) -> float:

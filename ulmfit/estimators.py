@@ -9,21 +9,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ulmfit.arrays import class_labels, number_labels, text_names, text_rows
+from ulmfit.arrays import class_labels, label_column, number_labels, text_names, text_rows
 from ulmfit.classifier import Classifier, ClassifierTuning
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
-from ulmfit.hardware import Hardware, this_machine
+from ulmfit.hardware import this_machine
 from ulmfit.labels import LabelSets, Named, Numbers
 from ulmfit.metrics import membership, objects
 from ulmfit.pretrained import Size
 from ulmfit.recipe import Recipe
 from ulmfit.settings import nested, override
 from ulmfit.tables.labelled import Labelled, require_trainable
-from ulmfit.task import Task
+from ulmfit.task import Task, names_in
 from ulmfit.text.splits import texts_of
 from ulmfit.training.progress import show_progress
 
@@ -84,6 +85,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if len(rows) != len(labels):
             raise UserError(f"There are {len(rows):,} rows of text, but {len(labels):,} labels.")
         names = text_names(texts, rows.shape[1])
+        if shared := set(names) & set(origin.get("label", ())):
+            raise UserError(f"The texts have the column {shared.pop()!r}, which is also the label. Leave it out.")
         usable = rows.assign(label=labels)[(rows != "").any(axis=1) & ~pd.isna(labels)]
         if len(usable) < len(rows):
             warnings.warn(f"Rows skipped for lack of a text or a label: {len(rows) - len(usable):,}.", stacklevel=3)
@@ -98,7 +101,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _estimates(self, texts: Any) -> np.ndarray:
         check_is_fitted(self)
-        hardware: Hardware = self._recipe().hardware
+        hardware = self._recipe().hardware
         rows = text_rows(texts, self.model_.origin)
         return self.model_.estimates_for(texts_of(rows), hardware.activate())
 
@@ -106,18 +109,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class TextClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Predicts a class, or several labels, for a text or a pair of texts. docs/python.md has the parameters."""
 
-    def fit(self, texts: Any, y: Any, unlabeled: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, unlabeled: Any = None) -> Self:
         """`y` has for each row a class, a list of labels, or a row of a 0/1 matrix."""
-        return self._fit(texts, *class_labels(y), unlabeled)
+        return self._fit(X, *class_labels(y), unlabeled)
 
     @property
     def classes_(self) -> np.ndarray:
         values = list(map(self.model_.origin.value, self._names()))
         return np.array(values, object if self.model_.origin.label_type == "text" else None)
 
-    def predict(self, texts: Any) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
         """In the form that `fit` was given."""
-        estimates = self._estimates(texts)
+        estimates = self._estimates(X)
         decided, numbers = self.model_.labels.decide(estimates), self._places()
         if not isinstance(self.model_.labels, LabelSets):
             return np.asarray(self.classes_[[numbers[name] for name in decided]])
@@ -125,20 +128,28 @@ class TextClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             return np.asarray(membership(decided, numbers).toarray())
         return objects(sorted(map(self.model_.origin.value, row)) for row in decided)
 
-    def predict_proba(self, texts: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated, with a column for each of `classes_`."""
-        estimates, places = self._estimates(texts), self._places()
+        estimates, places = self._estimates(X), self._places()
         probabilities = np.zeros((len(estimates), len(places)))
         probabilities[:, [places[name] for name in self._labels().names]] = estimates
         return probabilities
 
-    def score(self, texts: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several labels, a row is right if all of them are."""
         check_is_fitted(self)
-        if isinstance(self.model_.labels, LabelSets) and not self._has_matrix():
-            right = [set(given) == set(found) for given, found in zip(y, self.predict(texts), strict=True)]
-            return float(np.average(right, weights=sample_weight))
-        return float(super().score(texts, y, sample_weight))
+        # By name, so that the labels of a model from a CSV file match the same numbers read by pandas.
+        predicted = self.model_.labels.decide(self._estimates(X))
+        actual = class_labels(
+            pd.DataFrame(y.toarray() if sparse.issparse(y) else np.asarray(y), columns=self.classes_)
+            if self._has_matrix()
+            else y
+        )[1]
+        right = [
+            given is not None and set(names_in(given)) == set(names_in(found))
+            for given, found in zip(actual, predicted, strict=True)
+        ]
+        return float(np.average(right, weights=sample_weight))
 
     def _labels(self) -> Named:
         assert isinstance(self.model_.labels, Named)
@@ -158,11 +169,11 @@ class TextClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class TextRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Predicts a number for a text or a pair of texts. docs/python.md has the parameters."""
 
-    def fit(self, texts: Any, y: Any, unlabeled: Any = None) -> Self:
-        return self._fit(texts, "regression", number_labels(y), {}, unlabeled)
+    def fit(self, X: Any, y: Any, unlabeled: Any = None) -> Self:
+        return self._fit(X, "regression", number_labels(y), label_column(y), unlabeled)
 
-    def predict(self, texts: Any) -> np.ndarray:
-        return self._estimates(texts)[:, 0]
+    def predict(self, X: Any) -> np.ndarray:
+        return self._estimates(X)[:, 0]
 
 
 def load(folder: str | Path, device: str = "auto") -> TextClassifier | TextRegressor:

@@ -74,7 +74,7 @@ class Evaluation:
         predictions = {"ulmfit": self.predicted, **rivals, self._guess_title(): labels.guess(len(self.actual))}
         scores = {name: labels.scores(self.actual, predicted) for name, predicted in predictions.items()}
         return Figures(
-            ["", *(METRIC_TITLES[metric] for metric in labels.metrics)],
+            ["", *(METRIC_TITLES[metric] + ", %" * (metric != "rmse") for metric in labels.metrics)],
             [
                 [
                     name,

@@ -13,7 +13,7 @@ from scipy import special
 
 from ulmfit.classifier import Classifier
 from ulmfit.hardware import Runtime
-from ulmfit.labels import Numbers
+from ulmfit.labels import Classes, Numbers
 
 _UNSPACED = "\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"  # Thai, Japanese and Chinese: a character is a word
 WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
@@ -44,7 +44,8 @@ def explain(model: Classifier, texts: Sequence[str], runtime: Runtime, character
         for at in range(len(parts)):
             variants.append([*texts[:side], "".join(parts[:at] + parts[at + 1 :]), *texts[side + 1 :]])
     estimates = model.estimates_for([list(column) for column in zip(*variants, strict=True)], runtime)
-    labels, best = model.labels, int(estimates[0].argmax())
+    labels = model.labels
+    best = int(labels.best(estimates)[0] if isinstance(labels, Classes) else estimates[0].argmax())
     if isinstance(labels, Numbers):
         subject, strength = "", estimates[:, 0]
     else:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ulmfit.classifier import Classifier
 from ulmfit.files import replacing_folder, write_json
-from ulmfit.labels import LabelSets, Numbers
+from ulmfit.labels import Classes, LabelSets, Numbers
 from ulmfit.model_folder import CONFIG, FORMAT_VERSION, require_replaceable
 from ulmfit.nn.bpt3c import Reading, kept_from
 from ulmfit.nn.classifier_network import ClassifierNetwork
@@ -109,6 +109,8 @@ def _meaning(model: Classifier) -> dict[str, object]:
     meaning: dict[str, object] = {"task": labels.task, "padding": PAD}
     if not isinstance(labels, Numbers):
         meaning["labels"] = list(map(model.origin.value, labels.names))
+    if isinstance(labels, Classes):
+        meaning["weights"] = labels.weights().tolist()
     if isinstance(labels, LabelSets):
         meaning |= {"thresholds": labels.thresholds().tolist(), "at_least_one": labels.at_least_one}
     return meaning

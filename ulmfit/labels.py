@@ -67,14 +67,20 @@ class Classes(Named):
         return outputs.softmax(1)
 
     def calibrated(self, estimates: Tensor) -> Tensor:
-        leaning = torch.tensor(self.tilt * np.log(self.counts), dtype=estimates.dtype)
-        return ((estimates.clamp(min=LEAST_PROBABILITY).log() - leaning) / self.temperature).softmax(1)
+        return (estimates.clamp(min=LEAST_PROBABILITY).log() / self.temperature).softmax(1)
+
+    def weights(self) -> np.ndarray:
+        """They steer only the decision. Folded into the probabilities, they would make a rare class seem sure."""
+        return np.asarray((max(self.counts) / np.array(self.counts)) ** self.tilt)
+
+    def best(self, estimates: np.ndarray) -> np.ndarray:
+        return np.asarray((estimates * self.weights()).argmax(1))
 
     def decide(self, estimates: np.ndarray) -> np.ndarray:
-        return np.asarray(objects(self.names)[estimates.argmax(1)])
+        return np.asarray(objects(self.names)[self.best(estimates)])
 
     def confidence(self, estimates: np.ndarray) -> np.ndarray:
-        return np.asarray(estimates.max(1))
+        return np.asarray(estimates[np.arange(len(estimates)), self.best(estimates)])
 
     def guess(self, rows: int) -> np.ndarray:
         """The prediction that ignores the text."""

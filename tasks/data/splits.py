@@ -10,6 +10,7 @@ from typing import Any
 
 from ulmfit.errors import UserError
 from ulmfit.files import read_json
+from ulmfit.tables.plain import has_subfolders
 from ulmfit.tables.reading import Reading
 from ulmfit.tables.table import Row, Table, explaining_unreadable
 
@@ -46,9 +47,13 @@ def split_files(path: Path, split: str) -> list[Path]:
     if path.is_file():
         return [path] if split == "train" else []
     stem = path / split
-    found = [file for file in sorted(stem.parent.glob("*")) if split_of(file) == stem.name.casefold()]
+    found = [
+        file
+        for file in sorted(stem.parent.glob("*"))
+        if split_of(file) == stem.name.casefold() and (file.is_file() or has_subfolders(file))
+    ]
     require_all_shards(found, path)
-    has_classes = not found and split == "train" and any(entry.is_dir() for entry in path.glob("[!.]*"))
+    has_classes = not found and split == "train" and has_subfolders(path)
     return [path] if has_classes else found
 
 

@@ -33,7 +33,7 @@ class Facts:
     scored: list[str]  # the first is "test"
     predicted: list[str]
     rows: dict[str, int]
-    notes: list[str]  # on how the files were read
+    notes: list[str]  # on the files, and how they were read
     caveats: dict[str, str]  # to be shown wherever a score is
 
 

@@ -64,7 +64,7 @@ def test_it_replaces_only_an_earlier_export(models, tmp_path):
 
 def test_it_agrees_with_the_torch_model_on_trec(data, tmp_path):
     train, test = (pd.read_parquet(data / f"hub/CogComp/trec/{split}.parquet") for split in ("train", "test"))
-    model = TextClassifier(size="small", directions=["backward"], epochs=2, lm_epochs=0).fit(
+    model = TextClassifier(size="small", metric="accuracy", directions=["backward"], epochs=2, lm_epochs=0).fit(
         train["text"], train["coarse_label"]
     )
     model.save(tmp_path / "model")

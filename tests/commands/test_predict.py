@@ -70,6 +70,22 @@ def test_standard_input_may_be_empty_or_a_table(models):
     ]
 
 
+def test_a_piped_table_is_known_by_its_header(models):
+    out = printed(
+        models / "single",
+        "-",
+        stdin='id, text, made at\n1, "a\rsaw", 2020\n2, a plum, 2021\n3, a, 2022\n4, b, 1\n5, c, 1\n',
+    )
+    assert out["text"].tolist() == ["a\rsaw", "a plum", "a", "b", "c"]
+    assert len(printed(models / "single", "-", stdin="Text, please\nthe saw\na plum\n")) == 3
+
+
+def test_a_column_of_mixed_kinds_loses_nothing_in_parquet(models, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "a", "v": 1.5}\n{"text": "b", "v": true}\n')
+    ulmfit("predict", models / "single", tmp_path / "in.jsonl", "-o", tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["v"].tolist() == ["1.5", "true"]
+
+
 def test_the_inputs_own_columns_are_never_overwritten(models):
     out = printed(models / "single", "-", "--text", "text", stdin="text,Confidence,a,a\na saw,mine,1,2\n")
     assert out.iloc[0].tolist()[:5] == ["a saw", "mine", 1, 2, "tool"]

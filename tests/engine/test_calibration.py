@@ -1,6 +1,7 @@
 """On made-up estimates whose true probabilities are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import special
@@ -11,6 +12,7 @@ from ulmfit.calibration import calibrate
 from ulmfit.classifier import ClassifierTuning
 from ulmfit.labels import chosen_metric, learn_labels
 from ulmfit.metrics import Reliability, Tally, objects, set_scores, share_right
+from ulmfit.text.splits import Validation
 
 NAMES = objects("abc")
 
@@ -44,9 +46,14 @@ def test_a_few_rows_without_a_mistake_yield_no_certainty():
     assert applied(calibrate(learn_labels("single", actual), estimates, actual, "accuracy"), estimates).max() < 0.95
 
 
-def test_the_metric_drives_the_leaning_towards_rare_classes():
+def test_the_metric_drives_the_leaning_towards_rare_classes_whose_confidence_stays_true():
     logits, actual = classes([0, 0, -5])
     estimates, plain = special.softmax(logits, axis=1), learn_labels("single", actual)
+
+    leaning = calibrate(plain, estimates, actual, "macro_f1")
+    new = applied(leaning, estimates)
+    rare = leaning.decide(new) == "c"
+    assert leaning.confidence(new)[rare].mean() == pytest.approx(np.mean(actual[rare] == "c"), abs=0.07)
 
     def rare_recall(metric):
         labels = calibrate(plain, estimates, actual, metric)
@@ -78,6 +85,14 @@ def test_scores_for_several_labels_agree_with_scikit_learn():
     matrices = [MultiLabelBinarizer().fit_transform(side) for side in (actual, predicted)]
     expected = {f"{kind}_f1": metrics.f1_score(*matrices, average=kind) for kind in ("micro", "macro")}
     assert set_scores(actual, predicted) == pytest.approx(expected | {"accuracy": metrics.accuracy_score(*matrices)})
+
+
+def test_many_rows_leave_no_class_out_of_validation():
+    labels = [*["common"] * 20_000, *[f"rare {row // 10}" for row in range(2000)]]
+    rows = pd.DataFrame({"text0": [f"text {row}" for row in range(len(labels))], "label": labels})
+    validation = Validation().split(rows, "single")[1]
+    assert set(validation["label"]) == set(labels)
+    assert len(validation) < 1200
 
 
 def test_less_data_gets_more_epochs_and_smaller_batches():

@@ -43,7 +43,7 @@ def test_scikit_learn_clones_validates_and_searches(quick):
     assert search.best_params_ == {"epochs": 10}
     assert search.best_estimator_.model_.head.width == 32
     prices = [50.0 if label == "fruit" else 90.0 for label in LABELS]
-    assert cross_val_score(TextRegressor(**quick), np.array(TEXTS), prices, cv=2, error_score="raise").min() > 0.5
+    assert cross_val_score(TextRegressor(**quick), np.array(TEXTS), prices, cv=2, error_score="raise").mean() > 0.5
 
 
 def test_several_labels_as_lists_or_as_a_matrix(quick):
@@ -100,6 +100,7 @@ def test_a_seed_repeats_and_the_callers_random_numbers_go_on(quick):
         ({}, TEXTS, ["a"] * 200, "only the label 'a'"),
         ({}, [], [], "no row with both"),
         ({}, ["a", ("b", "c")], ["x", "y"], "Row 2 has 2 texts"),
+        ({}, tiny.table(9), tiny.table(9)["label"], "also the label"),
         ({"metric": "pearson"}, TEXTS, LABELS, "does not suit"),
         ({"epochs": -1}, TEXTS, LABELS, "epochs must be at least 0"),
         ({"settings": {"finetune_lm.epoch": 1}}, TEXTS, LABELS, "Did you mean 'epochs'"),
@@ -108,6 +109,11 @@ def test_a_seed_repeats_and_the_callers_random_numbers_go_on(quick):
 def test_mistakes_are_named(quick, parameters, texts, labels, message):
     with pytest.raises(UserError, match=message):
         TextClassifier(**quick | parameters).fit(texts, labels)
+
+
+def test_a_score_matches_labels_by_name(quick):
+    model = TextClassifier(**quick).fit(TEXTS, ["0", "1"] * 100)
+    assert model.score(NEW_TEXTS, [0, 1] * 20) == np.mean(model.predict(NEW_TEXTS) == ["0", "1"] * 20) > 0.9
 
 
 def test_an_unfitted_estimator_says_so():

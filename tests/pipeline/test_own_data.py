@@ -8,15 +8,18 @@ import signal
 import subprocess
 import urllib.request
 
+import mlflow
 import pandas as pd
 import pytest
 
 from flows.plan import Request
 from flows.workspace import create_workspace
 from tasks.prepare import read_target
+from tasks.registry import Registry
 from tests import tiny
 from tests.commands.conftest import QUICK, ulmfit
 from tests.pipeline.workspaces import command, edit_params, environment, free_port, hashes, init, once_listening, repro
+from ulmfit import TextRegressor, load
 from ulmfit.commands.train import Data
 from ulmfit.files import read_json
 
@@ -126,7 +129,7 @@ def test_mlflow_serves_what_predict_writes(workspace):
 
 
 def test_a_folder_of_classes_and_several_labels_are_targets_too(tmp_path):
-    for number, (text, label) in enumerate(tiny.table(40).to_numpy()):
+    for number, (text, label) in enumerate(tiny.table(40).replace({"fruit": "train", "tool": "test"}).to_numpy()):
         (tmp_path / "2024 mail" / label).mkdir(parents=True, exist_ok=True)
         (tmp_path / "2024 mail" / label / f"{number}.txt").write_text(text)
     tiny.table(42).assign(label=["a|b", "a", "b"] * 14).to_csv(tmp_path / "tags.csv")
@@ -134,3 +137,22 @@ def test_a_folder_of_classes_and_several_labels_are_targets_too(tmp_path):
         source = create_workspace(tmp_path / name, Request(data=Data(file=tmp_path / file))).targets[name].source
         assert source.task == task
         assert sum(read_target(source)[1].rows.values()) in (40, 42)
+
+
+def test_several_labels_go_through_the_dag_and_every_task_through_the_registry(tmp_path, tiny_start, monkeypatch):
+    rows = tiny.table(60)
+    rows.assign(label=[[7], [7, 10], []] * 20).to_parquet(tmp_path / "tags.parquet")
+    folder = init(tmp_path / "ws", "--data", tmp_path / "tags.parquet", "--from", tiny_start, settings=SETTINGS)
+    repro(folder)
+    assert "micro_f1" in (folder / "results/summary.md").read_text()
+    monkeypatch.chdir(folder)
+    TextRegressor(start=tiny_start, epochs=1).fit(rows["text"], range(60)).save("models/price")
+    for target in ("tags", "price"):
+        version = Registry().register(target)
+        served = mlflow.pyfunc.load_model(
+            next(folder.glob(f"mlartifacts/{Registry().find(target, version).run_id}/*/model")).as_uri()
+        )
+        assert (
+            served.predict(rows[["text"]])["prediction"].tolist()
+            == load(f"models/{target}").predict(rows["text"]).tolist()
+        )

@@ -46,6 +46,12 @@ def test_scored_text_never_reaches_the_language_model(tmp_path):
     assert list(read(tmp_path, unlabeled=("more",))[0]["unlabeled"]["text0"]) == ["new"]
 
 
+def test_test_rows_that_repeat_training_rows_are_pointed_out(tmp_path):
+    table(50).to_csv(tmp_path / "train.csv")
+    table(60, first=47).to_csv(tmp_path / "test.csv")
+    assert read(tmp_path)[1].notes == ["Scored rows that repeat a training text, which flatters the scores: 3."]
+
+
 def test_labels_stay_as_written_and_unusable_rows_are_counted(tmp_path):
     rows = table(100, ["007", "NA", "None", "-1"])
     pd.concat([rows, pd.DataFrame({"text": ["", "no label"], "label": ["NA", ""]})]).to_csv(tmp_path / "rows.csv")

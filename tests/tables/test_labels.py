@@ -32,6 +32,10 @@ def read(cells, task=None, **columns):
         (["a; b", "b", "a;a"], "multi", [["a", "b"], ["b"], ["a"]], "If not, give --task"),
         ([["a", "b"], [], ["b"]], "multi", [["a", "b"], [], ["b"]], ""),
         (["['a', 'b']", "['b']"], "multi", [["a", "b"], ["b"]], ""),
+        (["['a' 'b, c']", "[1 2]"], "multi", [["a", "b, c"], ["1", "2"]], ""),
+        ([[1, 0, 1], "[0, 1, 0]"], "multi", [["0", "2"], ["1"]], "by position"),
+        ([*["n/a", "n/a", "0.5", "1.5", "2.5", "3.5"]], "regression", [0.5, 1.5, 2.5, 3.5], "--task single"),
+        ([f"{row}%" for row in range(30)], "single", [f"{row}%" for row in range(30)], "plain numbers"),
         ([["a"], ["b"]], "single", ["a", "b"], ""),
         (["Food, fresh", "Tools"], "single", ["Food, fresh", "Tools"], "--task multi"),
         (["Spam", "spam"], "single", ["Spam", "spam"], "spell them alike"),
@@ -48,6 +52,7 @@ def test_the_user_has_the_last_word():
     assert read(["a,b", "a", "b"], "single").rows["label"].tolist() == ["a,b", "a", "b"]
     assert read(["1", "2", "n/a"], "regression").rows["label"].tolist() == [1, 2]
     assert read(["a,x/b", "c"], separator="/").rows["label"].tolist() == [["a,x", "b"], ["c"]]
+    assert read(["[a, b]", "[a]"], "multi").rows["label"].tolist() == [["a", "b"], ["a"]]
     assert read(["a b", "a", "b"], "multi").rows["label"].tolist() == [["a", "b"], ["a"], ["b"]]
 
 

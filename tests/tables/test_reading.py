@@ -59,12 +59,13 @@ SAVED = {
     "spaced.csv": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "old-mac.csv": FRAME.to_csv(index=False, lineterminator="\r", quoting=csv.QUOTE_ALL),
     "titled.csv": "Reviews, March; final\nExported on,2024-03-01\n\n" + CSV,
+    "quoted-title.csv": '"Best" reviews\n' + CSV,
     "sep-line.csv": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
     "gaps.csv": "\n,\n" + CSV.replace("plain", ",\n  \nplain") + ",\n\n",
     "other-case.csv": CSV.replace("text,label", "Text ,LABEL"),
     "indexed.csv": FRAME.to_csv(),
     "trailing.csv": FRAME.assign(**{"": ""}).to_csv(index=False),
-    "twice.csv": CSV.replace("plain", "text,label\nplain"),
+    "twice.csv": CSV.replace("plain", "\ufeffText,Label\nplain"),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True) + "\n",
     "wide.jsonl": FRAME.to_json(orient="records", lines=True, force_ascii=False).encode("utf-16"),
     "json-lines": FRAME.to_json(orient="records", lines=True),
@@ -108,6 +109,38 @@ def test_a_named_encoding_is_used(tmp_path):
 def test_bare_quotes_merge_no_rows(tmp_path, texts):
     rows = [[text, label] for text, label in zip(texts, "aba", strict=True)]
     assert read(tmp_path / "a.tsv", "".join(f"{text}\t{label}\n" for text, label in [["text", "label"], *rows])) == rows
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_two_stray_quotes_swallow_no_rows(tmp_path, separator):
+    rows = [['"great phone', "a"], *[["fine", "b"]] * 20, ['its screen is 5"', "a"]]
+    content = "A title\n" + "".join(separator.join(row) + "\n" for row in [["text", "label"], *rows])
+    assert read(tmp_path / "a.csv", content) == rows
+    short = labelled(tmp_path / "a.csv", 'label,text\na,"one\ntwo, three"\nb,four\n')
+    assert (len(short.rows), "read as one" in short.notes[0]) == (2, True)
+
+
+@pytest.mark.parametrize("separator", "\t;|")
+def test_commas_in_every_text_are_not_taken_for_the_separator(tmp_path, separator):
+    rows = [[f"late, again, order {row}", "ab"[row % 2]] for row in range(20)]
+    assert read(tmp_path / "a.csv", "".join(f"{label}{separator}{text}\n" for text, label in rows), "2", "1") == rows
+    assert read(tmp_path / "a.csv", f"Why, then?{separator}label\na, b{separator}x\n", "Why, then?") == [["a, b", "x"]]
+
+
+def test_unquoted_commas_in_most_texts_cut_none(tmp_path):
+    assert read(tmp_path / "a.csv", "a,one, two\n" * 45 + "b,three\n" * 5, "2", "1")[0] == ["one, two", "a"]
+    found = labelled(tmp_path / "a.csv", "text,label,note\nlate, again,a,\n" + "bad,b,\nfine,a,\n" * 2)
+    assert (set(found.rows["label"]), len(found.row_notes)) == ({"a", "b"}, 2)
+
+
+def test_a_value_is_not_taken_for_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text("id,message,type\n1,hello,voice\n2,bye,text\n3,again,voice\n")
+    assert Reading().open(tmp_path / "a.csv", ["text"]).columns == ["id", "message", "type"]
+
+
+def test_a_note_beside_a_spreadsheets_table_is_counted_and_changes_nothing(tmp_path):
+    found = labelled(tmp_path / "a.xlsx", spreadsheet(One=[["label", "text", None], ["a", "x", "total: 3"]]))
+    assert (found.rows.to_numpy().tolist(), len(found.row_notes)) == ([["x", "a"]], 1)
 
 
 @given(
@@ -159,7 +192,7 @@ def test_a_folder_for_each_class(tmp_path):
     assert "Thumbs.db" in found.notes[0]
     assert "lack of a label: 1" in found.row_notes[0]
     for split in ("train", "test"):
-        (tmp_path / split).mkdir()
+        (tmp_path / split / "class").mkdir(parents=True)
     with pytest.raises(UserError, match="splits, not classes"):
         labelled(tmp_path)
 
@@ -190,6 +223,11 @@ REFUSED = {
     "empty.csv": (b"", "is empty"),
     "blank.csv": ("\n \n", "is empty"),
     "long.csv": (f"text,label\na,b\n{'a' * (DOCUMENT_BYTES + 1)},b\n", "row 2, has a text of over 10,000,000 bytes"),
+    "cut.csv": (
+        ("text,label\n" + "味道很好,a\n" * 50).encode() + b"\xe5\x91,b\n",
+        "not utf-8 text throughout: it breaks",
+    ),
+    "strays.csv": ('text,label\n"a, b",x\n"open,x\nb,y\nc,y\n5",x\n', "quote on line 3 closes on line 6"),
     "missing.csv": (None, "does not exist"),
 }
 

@@ -29,7 +29,7 @@ def evaluate(
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    print(f"Scores in % on {scores['rows']:,} rows.")
+    print(f"Scores on {scores['rows']:,} rows.")
     print_figures(evaluation.overall({}))
     print_figures(evaluation.per_class({}))
     if "calibration_error" in scores:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ulmfit.baseline import ngram_predictions
@@ -21,7 +20,7 @@ from ulmfit.report.page import require_own_report, write_report
 from ulmfit.tables.labelled import Labelled, read_labelled, read_unlabelled, require_trainable
 from ulmfit.tables.reading import Reading
 from ulmfit.task import Task
-from ulmfit.text.splits import row_hashes, without
+from ulmfit.text.splits import repetition, without
 from ulmfit.training.progress import show_progress
 from ulmfit.training.reports import Report, broadcast, curve
 
@@ -104,11 +103,9 @@ def _held_out(data: Data, labelled: Labelled, validation: pd.DataFrame) -> tuple
     """The rows to score, and what a reader of their scores should know."""
     if not data.test:
         return validation, (
-            f"Scores in % on {len(validation):,} held-out rows. They also chose the epoch and the thresholds: "
+            f"Scores on {len(validation):,} held-out rows. They also chose the epoch and the thresholds: "
             "for an independent score, give --test."
         )
     columns = replace(data.columns, separator=labelled.origin.separator)
     rows = scored_rows(data.test, columns, labelled.task, labelled.names(), data.reading)
-    repeated = np.isin(row_hashes(rows), row_hashes(labelled.rows)).sum()
-    flattery = f" {repeated:,} of them repeat a training text, which flatters the scores." if repeated else ""
-    return rows, f"Scores in % on the {len(rows):,} rows of {data.test.name}.{flattery}"
+    return rows, f"Scores on the {len(rows):,} rows of {data.test.name}. {repetition(rows, labelled.rows)}".strip()

@@ -13,11 +13,12 @@ EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def excel_table(path: Path, wanted: Sequence[str], sheet: str) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            names = [name for name in workbook.sheet_names if not sheet or folded(name) == folded(sheet)]
+            visible = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+            names = [name for name in workbook.sheet_names if folded(name) == folded(sheet)] if sheet else visible
             if not names:
                 raise UserError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, workbook.sheet_names)}")
             # Empty columns at the left are kept, so that columns have the numbers that the user sees.
@@ -29,7 +30,7 @@ def excel_table(path: Path, wanted: Sequence[str], sheet: str) -> Table:
         raise UserError(f"{path} cannot be read as a spreadsheet. Save it again as .xlsx. ({error})") from error
     name = _chosen_sheet(path, sheets, wanted)
     grid = [[_as_shown(cell) for cell in record] for record in sheets[name]]
-    table = headed_table(str(path), lambda: grid, wanted, ",")
+    table = headed_table(str(path), lambda: grid, wanted, "")
     others = [f"Read from the sheet {name!r}."] * (sum(map(bool, sheets.values())) > 1)
     return replace(table, notes=others + table.notes, types=arrow_types(table.rows(table.columns)))
 

@@ -1,7 +1,9 @@
 """Finds the header in a grid of cells, as CSV files and spreadsheets hold them, and makes a table of what follows."""
 
 import itertools
+import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -27,7 +29,7 @@ def matches(record: Record, wanted: Sequence[str]) -> int:
 
 
 def headed_table(name: str, records: Callable[[], Iterable[Record]], wanted: Sequence[str], separator: str) -> Table:
-    """`separator` is what stood between the cells."""
+    """`separator` is what stood between the cells: nothing, in a spreadsheet."""
     top = [[cell_text(cell).strip() for cell in record] for record in itertools.islice(records(), SEARCHED_ROWS)]
     if not any(map(any, top)):
         raise UserError(f"{name} is empty." if len(top) < SEARCHED_ROWS else f"{name} starts with too many empty rows.")
@@ -37,26 +39,28 @@ def headed_table(name: str, records: Callable[[], Iterable[Record]], wanted: Seq
     def body() -> Iterable[Record]:
         return itertools.islice(records(), first, None)
 
-    extents = [0 if not record else _extent(record) for record in body()]
+    extents = list(map(_extent, body()))
     header = [""] * _unheaded_width(body(), wanted) if at is None else top[at][: _extent(top[at])]
     if _counts_from_zero(header):
         header = [""] * len(header)  # such names would be confused with the columns' numbers
     width = len(header)
-    columns = _distinct(header + [SPILL] * (max(extents, default=0) > width), wanted, name)
-    spill = Spill(columns[-1], columns[-2], separator) if len(columns) > width else None
     last = next((number for number in reversed(range(len(extents))) if extents[number]), -1)
+    # Where the last column is mostly empty, a spill only pushes an empty cell out. It shows by the row's length.
+    below = [record for record in top[first:] if any(record)]
+    ends_empty = separator and sum(_extent(record) < width for record in below) > len(below) / 2
+    longest = max(width, statistics.mode(map(len, below))) if ends_empty else math.inf
+    spills = max(extents, default=0) > width or (ends_empty and any(len(record) > longest for record in body()))
+    columns = _distinct(header + [SPILL] * bool(spills), wanted, name)
+    spill = Spill(columns[-1], columns[-2], separator) if spills else None
 
     def rows(_: Sequence[str]) -> Iterator[Row]:
         for number, (record, extent) in enumerate(zip(body(), extents, strict=False)):
             # An empty line is a row only where a row has no separator to show. Empty rows at the end are padding.
-            if (
-                extent
-                or (number < last and (width == 1 or len(record) > 1))
-                or (width == len(record) == 1 and record[0] == "")
-            ):
+            quoted_blank = width == 1 and record == [""]
+            if extent or quoted_blank or (number < last and (width == 1 or len(record) > 1)):
                 row = dict(zip(columns[:width], record, strict=False))
-                if spill and extent > width:
-                    row[spill.column] = separator.join(map(cell_text, record[width:extent]))
+                if spill and (extent > width or (extent and len(record) > longest)):
+                    row[spill.column] = (separator or " ").join(map(cell_text, record[width:extent])).rstrip()
                 yield row
 
     notes = []
@@ -87,7 +91,10 @@ def _first_wide_row(top: list[list[str]]) -> int:
 def _named_header(top: list[list[str]], wanted: Sequence[str]) -> int:
     """Where no row has a wanted name, the likeliest header is returned, so that its names can be offered."""
     found = [matches(record, wanted) for record in top]
-    return found.index(max(found)) if max(found) else _first_wide_row(top)
+    at = found.index(max(found))
+    # One name alone may be a value. It is, if the row above is as full as its own.
+    in_the_data = found[at] == 1 and at and sum(map(bool, top[at - 1])) >= sum(map(bool, top[at])) > 1
+    return at if found[at] and not in_the_data else _first_wide_row(top)
 
 
 def _likely_header(top: list[list[str]]) -> int | None:
@@ -121,9 +128,10 @@ def _is_number(cell: str) -> bool:
 def _unheaded_width(records: Iterable[Record], wanted: Sequence[str]) -> int:
     """Columns that only some rows reach, or that are nearly always empty, hold spilled text."""
     sample = [record for record in itertools.islice(records, 50 * SEARCHED_ROWS) if _extent(record)]
-    lengths, extents = sorted(map(len, sample)), sorted(map(_extent, sample))
-    usual = min(lengths[len(lengths) // 5], extents[-len(extents) // 10])
-    return max(usual, min(max(map(int, wanted), default=1), lengths[-1]))
+    needed = min(max(map(int, wanted), default=1), max(map(len, sample)))
+    lengths = sorted(len(record) for record in sample if len(record) >= needed)
+    extents = sorted(map(_extent, sample))
+    return max(needed, min(lengths[len(lengths) // 50], extents[-len(extents) // 10]))
 
 
 def _distinct(header: list[str], wanted: Sequence[str], table: str) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ulmfit.columns import Columns, Origin
 from ulmfit.errors import UserError
-from ulmfit.tables.notation import Notation, Written, label_type, name_of, written
+from ulmfit.tables.notation import Notation, Written, by_position, label_type, name_of, written
 from ulmfit.tables.table import LABEL, Table, folded
 from ulmfit.tables.texts import TextReader
 from ulmfit.task import Task, names_in
@@ -45,7 +45,7 @@ def read_labelled(
         raise UserError(f"{table.name} has {shared.pop()!r} as both the label and a text. Name different columns.")
     texts, cells, shifted, count = {}, {}, set(), 0
     for count, row, row_texts in reader.read(names):
-        if all(row.get(name) == name for name in [*reader.columns, *names]):
+        if all(_is_name(row.get(name), name) for name in [*names, *reader.columns]):
             reader.notes.add("Rows skipped for repeating the header", count)
         elif any(row_texts):
             texts[count], cells[count] = row_texts, [row.get(name) for name in names]
@@ -56,6 +56,8 @@ def read_labelled(
     try:
         values = _marked(cells, names, shifted) if len(names) > 1 else {row: cell for row, (cell,) in cells.items()}
         labels = {row: label for row, cell in values.items() if (label := written(cell)) is not None}
+        places = by_position(labels) if len(names) == 1 else None
+        labels = places or labels
         # In a shifted row, the label's cell holds the end of the text, which is no other row's label.
         sound = {label for row, label in labels.items() if row not in shifted}
         labels = {row: label for row, label in labels.items() if label in sound}
@@ -75,6 +77,8 @@ def read_labelled(
         label_type="text" if rename else label_type(values[row] for row in parsed),
     )
     notes = [*table.notes, notation.doubt, _lookalikes(rows[LABEL]) if notation.task == "single" else ""]
+    if places:
+        notes.append("Its 0/1 lists were read by position: the labels are the places of the ones, counted from 0.")
     if len(names) > 1 and not task and notation.task == "single":
         notes.append("Each row marks one column, so they were read as classes. To allow several, give --task multi.")
     return Labelled(rows, notation.task, origin, count, list(filter(None, notes)), reader.notes.sentences())
@@ -124,6 +128,10 @@ def require_trainable(labelled: Labelled, name: object, *, guessed: bool = False
             f"{name} has {classes:,} classes in {len(labels):,} rows. Is {column} the label's column? "
             "If so, give --task."
         )
+
+
+def _is_name(cell: Any, column: str) -> bool:
+    return isinstance(cell, str) and len(cell) < 2 * len(column) + 2 and folded(cell) == folded(column)
 
 
 def _marked(cells: dict[int, list[Any]], names: list[str], shifted: set[int]) -> dict[int, list[str]]:

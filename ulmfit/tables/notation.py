@@ -19,20 +19,30 @@ Written = str | tuple[str, ...]
 
 SEPARATORS = ",;|"
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.]*+"""
+PRINTED_LIST = re.compile(rf"\s*\[(?:[\s,]|{ITEM})*+\]\s*")  # as pandas saves a list or an array in a CSV file
 MOST_NUMBERED_CLASSES = 20  # more whole numbers are still classes, if each has several rows
 ROWS_IN_A_CLASS = 5
 
 
 def written(cell: Any) -> Written | None:
     """A cell's name or list of names; None if it is empty."""
-    if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*(['"\d].*)?\]\s*""", cell):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            cell = ast.literal_eval(cell.strip())  # a list, as pandas saves it in a CSV file
+    if isinstance(cell, str) and PRINTED_LIST.fullmatch(cell):
+        with suppress(ValueError, SyntaxError):
+            cell = [ast.literal_eval(item) for item in re.findall(ITEM, cell)]
     if isinstance(cell, dict):
         raise UserError(f"The label {cell!r} is an object. A label is a name, a list of names, or a number.")
     if isinstance(cell, list | tuple):
-        return tuple(dict.fromkeys(filter(None, map(name_of, cell))))
+        return tuple(filter(None, map(name_of, cell)))
     return name_of(cell) or None
+
+
+def by_position(labels: dict[int, Written]) -> dict[int, Written] | None:
+    """Where every label is a 0/1 list of one length: the places of its ones, counted from 0."""
+    shapes = {len(label) if isinstance(label, tuple) and set(label) <= {"0", "1"} else 0 for label in labels.values()}
+    if len(shapes) != 1 or shapes.pop() < 2:
+        return None
+    return {row: tuple(str(at) for at, mark in enumerate(label) if mark == "1") for row, label in labels.items()}
 
 
 def name_of(cell: Any) -> str:
@@ -82,6 +92,7 @@ class Notation:
         """None for a word, such as n/a, where a number belongs."""
         if self.task == "multi":
             if isinstance(label, str):
+                label = re.sub(r"^\[([^][]*)\]$", r"\1", label)
                 label = tuple(map(str.strip, label.split(self.separator))) if self.separator else (label,)
             return sorted(set(filter(None, label)))
         if isinstance(label, tuple):
@@ -100,7 +111,9 @@ class Notation:
 def _guessed(names: Counter[str], used: list[str]) -> Notation:
     numbers = [name for name in names if NUMBER.fullmatch(name)]
     coded = any(re.match(r"[-+]?0\d", name) for name in numbers)
-    numeric = not coded and sum(names[name] for name in numbers) >= 0.9 * names.total()
+    numeric = not coded and (
+        sum(names[name] for name in numbers) >= 0.9 * names.total() or len(numbers) >= 0.8 * len(names)
+    )
     if numeric and "," in used:
         numeric = _has_decimal_commas(names)
     for mark in used if not numeric else []:
@@ -121,6 +134,8 @@ def _guessed(names: Counter[str], used: list[str]) -> Notation:
             f"Labels such as {_holding(names, used[0])[0]!r} were read as one class. For several, give --task multi."
         )
         return Notation("single", doubt=doubt)
+    if sum(bool(re.fullmatch(r"\W{0,2}[\d.,]+\s?\W?", name)) for name in names) > MOST_NUMBERED_CLASSES and not coded:
+        return Notation("single", doubt="The labels were read as classes. To predict an amount, write plain numbers.")
     return Notation("single")
 
 

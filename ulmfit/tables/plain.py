@@ -30,9 +30,14 @@ def fasttext_table(file: TextFile) -> Table:
     return Table(file.name, [TEXT, LABEL], rows, file.notes, {LABEL: pyarrow.list_(pyarrow.string())}, named=False)
 
 
+def has_subfolders(folder: Path) -> bool:
+    """This tells a split that holds classes from a class that is named like a split."""
+    return any(entry.is_dir() for entry in folder.glob("[!.]*"))
+
+
 def folder_table(folder: Path, encoding: str) -> Table:
     """A row for each file, at any depth. Its label is the name of the subfolder that it lies in."""
-    if (folder / "train").is_dir() and (folder / "test").is_dir():
+    if has_subfolders(folder / "train") and has_subfolders(folder / "test"):
         raise UserError(
             f"{folder} holds splits, not classes. Name {folder / 'train'}, and give --test {folder / 'test'}."
         )

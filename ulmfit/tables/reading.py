@@ -1,6 +1,7 @@
 """Chooses the reader for a file."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,16 +54,11 @@ def _by_content(file: TextFile, wanted: Sequence[str], may_be_lines: bool) -> Ta
     top = [line.strip("\r\n") for line in itertools.islice(file.lines(), SEARCHED_ROWS) if line.strip()]
     if sum(bool(FASTTEXT_LABEL.search(line)) for line in top) > len(top) / 2:
         return fasttext_table(file)
-    if top and all(line.startswith('{"') and line.rstrip().endswith("}") for line in top):
+    if top and all(re.fullmatch(r'\s*{\s*".*}\s*', line) for line in top):
         return json_table(file)
-    if not may_be_lines or (len(top) > 1 and all("\t" in line for line in top)):
-        return delimited_table(file, wanted)
-    at = header_line(top[:TITLE_LINES], wanted)
-    # A lone name, or one in a sentence, is a line of text like any other.
-    headed = (
-        at is not None
-        and len(top) > 1
-        and " " not in top[at].strip()
-        and top[at].strip().casefold() != wanted[0].casefold()
-    )
-    return delimited_table(file, wanted) if headed else lines_table(file)
+    # A name may also open a sentence. Below a header, the next line has its separator too, or opens a quote.
+    header = header_line(top[:TITLE_LINES], wanted)
+    below = "".join(top[header.number + 1 : header.number + 2]) if header else ""
+    headed = header and any(mark in below or below.startswith('"') for mark in header.separators)
+    tabbed = len(top) > 1 and all("\t" in line for line in top)
+    return delimited_table(file, wanted) if headed or tabbed or not may_be_lines else lines_table(file)

@@ -2,8 +2,9 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +23,7 @@ class Spill:
 
     column: str
     after: str  # the last named column
-    separator: str
+    separator: str  # empty in a spreadsheet, where such cells are more likely notes
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Table:
 
 
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(name.replace("\ufeff", "").split()).casefold()
 
 
 def cell_text(cell: Any) -> str:
@@ -70,16 +71,19 @@ def cell_text(cell: Any) -> str:
 def arrow_types(rows: Iterable[Row]) -> dict[str, Any]:
     """Every column, with the Arrow type that holds all its cells exactly, or else that of text."""
     types: dict[str, Any] = {}
+    kinds: dict[str, set[type]] = defaultdict(set)
     batch: list[Row] = []
 
     def take() -> None:
         for name in {name: None for row in batch for name in row}:
-            try:
-                found = pyarrow.array([row.get(name) for row in batch]).type
-                schemas = [pyarrow.schema({name: kind}) for kind in (types.get(name, found), found)]
-                types[name] = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-            except (pyarrow.ArrowException, OverflowError, UnicodeError):
-                types[name] = pyarrow.string()
+            cells = [row.get(name) for row in batch]
+            kinds[name] |= {float if type(cell) is int else type(cell) for cell in cells if cell is not None}
+            earlier, types[name] = types.get(name, pyarrow.null()), pyarrow.string()
+            # Arrow would make true a number, and cut a time to its date.
+            if len(kinds[name]) <= 1:
+                with suppress(pyarrow.ArrowException, OverflowError, UnicodeError):
+                    schemas = [pyarrow.schema({name: kind}) for kind in (earlier, pyarrow.array(cells).type)]
+                    types[name] = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
         batch.clear()
 
     for row in rows:

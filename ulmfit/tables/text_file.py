@@ -53,8 +53,16 @@ class TextFile:
                     line = stream.readline(LONGEST_LINE)
             except UnicodeError as error:
                 raise UserError(
-                    f"{self.name} is not {self.encoding} text throughout. Give --encoding, or save it as UTF-8."
+                    f"{self.name} is not {self.encoding} text throughout{_place(error)}. Mend that, or give --encoding."
                 ) from error
+
+
+def _place(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    return (
+        f": it breaks after {error.object[max(0, error.start - 40) : error.start].decode(error.encoding, 'ignore')!r}"
+    )
 
 
 def _detected(path: Path, name: str) -> str:
@@ -72,4 +80,7 @@ def _detected(path: Path, name: str) -> str:
         raise NotTextError(
             f"{name} is a binary file, not text. ulmfit reads CSV, TSV, .xlsx, .jsonl, .parquet and plain text."
         )
-    return "utf-8" if sample.isascii() and b"\0" not in sample else found
+    # A damaged character must not turn all the sound ones into another script.
+    as_utf8 = sample.decode(errors="replace")
+    mostly_utf8 = len(sample) - len(as_utf8) >= 20 * as_utf8.count("\ufffd")
+    return "utf-8" if mostly_utf8 and not found.lower().startswith("utf") else found

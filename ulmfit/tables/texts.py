@@ -44,13 +44,11 @@ class TextReader:
         for number, row in enumerate(self._table.rows([*others, *self.columns]), 1):
             parts = [cell_text(row.get(name)) for name in self.columns]
             if spill and spill.column in row and spill.column not in self.columns:
-                if spill.after in self.columns:
+                if spill.separator and spill.after in self.columns:
                     parts[self.columns.index(spill.after)] += spill.separator + row[spill.column]
                     self.notes.add("Rows whose text spilled into unnamed columns, and was put together again", number)
                 else:
-                    self.notes.add(
-                        "Rows with cells in unnamed columns, where text may have spilled for lack of quotes", number
-                    )
+                    self.notes.add("Rows with cells in unnamed columns, which may be text that spilled", number)
             texts = joined(parts, self._join)
             for text in texts:
                 require_within_limit(text, self._table.name, number)
@@ -58,7 +56,7 @@ class TextReader:
 
     def may_be_shifted(self, row: Row) -> bool:
         spill = self._table.spill
-        return spill is not None and spill.column in row and spill.after not in self.columns
+        return bool(spill and spill.separator and spill.column in row and spill.after not in self.columns)
 
 
 def joined(parts: Sequence[str], join: bool) -> list[str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import pyarrow
@@ -90,18 +91,25 @@ def _csv_rows(stream: TextIO, types: Types, separator: str, line_end: str) -> Wr
         text = cell_text(cell)
         return f"'{text}" if FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
 
-    writer = csv.writer(stream, delimiter=separator, lineterminator=line_end)
+    # The csv module quotes only the line breaks that are in its own line end, so it is given both.
+    lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + line_end))
+    writer = csv.writer(lines, delimiter=separator, lineterminator="\r\n")
     writer.writerow(map(inert, types))
     return lambda rows: writer.writerows([inert(row.get(name)) for name in types] for row in rows)
 
 
 @contextmanager
 def _json_lines(path: Path, types: Types) -> Iterator[Write]:
+    def finite(cell: Any) -> Any:
+        """JSON has no NaN."""
+        if isinstance(cell, dict):
+            return {name: finite(value) for name, value in cell.items()}
+        if isinstance(cell, list):
+            return list(map(finite, cell))
+        return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+
     def line(row: Row) -> str:
-        finite = {
-            name: None if isinstance(cell, float) and not math.isfinite(cell) else cell for name, cell in row.items()
-        }
-        return json.dumps(finite, ensure_ascii=False, default=cell_text) + "\n"
+        return json.dumps(finite(row), ensure_ascii=False, default=cell_text) + "\n"
 
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         yield lambda rows: stream.writelines(map(line, rows))

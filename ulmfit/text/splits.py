@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from ulmfit.settings import About
 from ulmfit.task import Task
 
+FEW_ROWS = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Validation:
@@ -26,7 +28,9 @@ class Validation:
     def split(self, rows: pd.DataFrame, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows to train on, and those to validate on."""
         share = min(self.validation_share, self.validation_rows / len(rows))
-        held = stratified_holdout(row_hashes(rows), strata(rows["label"].to_numpy(), task), share)
+        held = stratified_holdout(
+            row_hashes(rows), strata(rows["label"].to_numpy(), task), share, self.validation_share
+        )
         return rows[~held], rows[held]
 
 
@@ -61,6 +65,12 @@ def without(rows: pd.DataFrame, held_out: Iterable[pd.DataFrame]) -> pd.DataFram
     return rows[[held.isdisjoint(text_hash([text]) for text in row) for row in zip(*texts_of(rows), strict=True)]]
 
 
+def repetition(scored: pd.DataFrame, train: pd.DataFrame) -> str:
+    """A sentence, if any scored rows are training rows too."""
+    count = np.isin(row_hashes(scored), row_hashes(train)).sum()
+    return f"Scored rows that repeat a training text, which flatters the scores: {count:,}." if count else ""
+
+
 def strata(labels: np.ndarray, task: Task) -> np.ndarray:
     """Each row's class, or the rarest of its labels. Numbers are all alike."""
     if task != "multi":
@@ -69,12 +79,19 @@ def strata(labels: np.ndarray, task: Task) -> np.ndarray:
     return np.array([min(row, key=lambda name: (counts[name], name), default="") for row in labels], object)
 
 
-def stratified_holdout(hashes: NDArray[np.float64], strata: NDArray[np.generic], share: float) -> NDArray[np.bool_]:
-    """Marks `share` of each stratum's distinct texts, with their duplicates. Every stratum keeps a row unmarked."""
+def stratified_holdout(
+    hashes: NDArray[np.float64], strata: NDArray[np.generic], share: float, small_share: float = 0
+) -> NDArray[np.bool_]:
+    """Marks `share` of each stratum's distinct texts, with their duplicates. Every stratum keeps a row unmarked.
+
+    A stratum that would get hardly any rows gets a few, up to `small_share` of it.
+    """
     rows = pd.DataFrame({"hash": hashes, "stratum": strata})
     distinct = rows.drop_duplicates("hash")
     by_stratum = distinct.groupby("stratum")["hash"]
-    held = distinct["hash"][by_stratum.rank(ascending=False) <= (by_stratum.transform("size") * share).round()]
+    sizes = by_stratum.transform("size")
+    counts = np.maximum(sizes * share, np.minimum(sizes * small_share, FEW_ROWS)).round()
+    held = distinct["hash"][by_stratum.rank(ascending=False) <= counts]
     # One text may carry two labels, so holding it out for one stratum could empty another.
     needed = rows.groupby("stratum")["hash"].min()
     return np.asarray(rows["hash"].isin(held) & ~rows["hash"].isin(needed))
