@@ -71,7 +71,7 @@ stages:
       outs: ["pretrained/${item}"]
       metrics: ["metrics/pretrain/${item}.json"]
       plots:
-        - plots/pretrain/${item}.json: &curve {x: step, y: loss}
+        - plots/pretrain/${item}.json: &curve {x: all_steps, y: loss}
 
   prepare:
     foreach: ${targets}

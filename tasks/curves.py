@@ -9,7 +9,12 @@ from ulmfit.training.reports import Report, curve
 
 
 def write_curve(stage: Stage, reports: list[Report]) -> Path:
-    points = curve(reports)
+    """DVC draws one line, so `all_steps` counts on from one direction to the next."""
+    names = list(dict.fromkeys(report.name for report in reports))
+    points = [
+        point | {"all_steps": names.index(point["direction"]) * reports[0].steps + point["step"]}
+        for point in curve(reports)
+    ]
     file = PLOTS / stage.kind / f"{stage.key}.json"
-    write_json(file, points or [{"step": 0, "loss": None}])  # DVC refuses a plot with no rows
+    write_json(file, points or [{"all_steps": 0, "loss": None}])  # DVC refuses a plot with no rows
     return file

@@ -11,6 +11,7 @@ import torch
 from tests import tiny
 from tests.kernel_checks import TOLERANCE, loss_error, lstm_error
 from ulmfit.classifier import ClassifierTuning, finetune_classifier
+from ulmfit.explanation import explain
 from ulmfit.hardware import Hardware
 from ulmfit.kernels.graph import GraphedStep
 from ulmfit.kernels.loss import torch_cross_entropy
@@ -83,3 +84,6 @@ class OnCuda(unittest.TestCase):
             self.assertGreater(np.mean(model.predict(columns, self.runtime) == labels), 0.9)
             on_gpu, on_cpu = (model.estimates(train.columns, runtime) for runtime in (self.runtime, tiny.CPU))
             np.testing.assert_allclose(on_gpu, on_cpu, atol=0.1)
+            if len(columns) == 1:
+                words = explain(model, ["the old hammer"], self.runtime, 1000).texts[0]
+                self.assertEqual(max(words, key=lambda word: word.weight).text, "hammer")

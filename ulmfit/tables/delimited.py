@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ulmfit.errors import UserError
-from ulmfit.tables.header import SEARCHED_ROWS, headed_table, names_among
+from ulmfit.tables.grid import grid_table
+from ulmfit.tables.header import SEARCHED_ROWS, names_among
 from ulmfit.tables.table import Table, folded
 from ulmfit.tables.text_file import LONGEST_LINE, TextFile
 
@@ -34,7 +35,7 @@ def delimited_table(file: TextFile, wanted: Sequence[str]) -> Table:
     sample = [line for line in top[titles:] if line.strip()]
     dialects = _dialects(sample, header.separators if header else _likely_separators(sample))
     grid, notes = _fitting([_Grid(file, titles, dialect) for dialect in dialects])
-    table = headed_table(file.name, grid.records, wanted, grid.separator)
+    table = grid_table(file.name, grid.records, wanted, grid.separator)
     return replace(table, notes=[*file.notes, *notes, *table.notes])
 
 

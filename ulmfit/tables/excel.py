@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ulmfit.errors import UserError, suggestion
-from ulmfit.tables.header import SEARCHED_ROWS, Record, headed_table, matches
+from ulmfit.tables.grid import grid_table
+from ulmfit.tables.header import SEARCHED_ROWS, Record, matches
 from ulmfit.tables.table import Table, arrow_types, folded
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -30,7 +31,7 @@ def excel_table(path: Path, wanted: Sequence[str], sheet: str) -> Table:
         raise UserError(f"{path} cannot be read as a spreadsheet. Save it again as .xlsx. ({error})") from error
     name = _chosen_sheet(path, sheets, wanted)
     grid = [[_as_shown(cell) for cell in record] for record in sheets[name]]
-    table = headed_table(str(path), lambda: grid, wanted, "")
+    table = grid_table(str(path), lambda: grid, wanted, "")
     others = [f"Read from the sheet {name!r}."] * (sum(map(bool, sheets.values())) > 1)
     return replace(table, notes=others + table.notes, types=arrow_types(table.rows(table.columns)))
 
