@@ -17,7 +17,7 @@ from ulmfit.text.splits import texts_of
 # It fits a model for each label, and must not take longer than the training that it is shown beside.
 MOST_LABELS_WITH_CHARACTERS = 50
 MOST_WORK = 2e9  # characters of training text, times labels
-MOST_CHARACTERS = 30e6
+MOST_CHARACTERS = 20e6  # its matrices take over 100 bytes for each
 
 
 def ngram_predictions(labels: Labels, train: pd.DataFrame, scored: pd.DataFrame) -> np.ndarray | None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import scipy  # its parts load on first use
 import torch
-from scipy import optimize, special
 
 from ulmfit.labels import Classes, Labels, LabelSets
 from ulmfit.metrics import membership
@@ -17,12 +17,15 @@ TILTS = (0.5, 0.25, 0.75, 0.0, 1.0)
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
 LOG_TEMPERATURES = (-2, 2)
 FEWEST_ROWS = 10
+MOST_ESTIMATES = 2**23
 
 
 def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric: str) -> Labels:
     """`labels`, set so that their probabilities hold on these rows and their decisions suit `metric`."""
     if len(actual) < FEWEST_ROWS:
         return labels
+    step = estimates.size // MOST_ESTIMATES + 1
+    estimates, actual = estimates[::step], actual[::step]
     if isinstance(labels, Classes):
         tempered = _with_temperature(labels, estimates, actual)
         # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
@@ -51,7 +54,7 @@ def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray
     def loss(log_temperature: float) -> float:
         return _log_loss(_applied(replace(labels, temperature=np.exp(log_temperature)), estimates).max(1), right)
 
-    return replace(labels, temperature=float(np.exp(optimize.minimize_scalar(loss, bounds=LOG_TEMPERATURES).x)))
+    return replace(labels, temperature=float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_TEMPERATURES).x)))
 
 
 def _with_scaled_odds(labels: LabelSets, estimates: np.ndarray, actual: np.ndarray) -> LabelSets:
@@ -63,11 +66,13 @@ def _with_scaled_odds(labels: LabelSets, estimates: np.ndarray, actual: np.ndarr
     def loss(point: np.ndarray) -> float:
         return _log_loss(_applied(scaled(point), estimates), given)
 
-    return scaled(optimize.minimize(loss, np.zeros(2), bounds=[LOG_TEMPERATURES, (None, None)]).x)
+    return scaled(scipy.optimize.minimize(loss, np.zeros(2), bounds=[LOG_TEMPERATURES, (None, None)]).x)
 
 
 def _log_loss(probabilities: np.ndarray, outcomes: np.ndarray) -> float:
     """Against Platt's softened outcomes: a few rows without a mistake must not yield certainty."""
     targets = np.where(outcomes, 1 - 1 / (outcomes.sum() + 2), 1 / ((~outcomes).sum() + 2))
     probabilities = probabilities.clip(1e-12, 1 - 1e-12)
-    return -float(np.sum(special.xlogy(targets, probabilities) + special.xlog1py(1 - targets, -probabilities)))
+    return -float(
+        np.sum(scipy.special.xlogy(targets, probabilities) + scipy.special.xlog1py(1 - targets, -probabilities))
+    )

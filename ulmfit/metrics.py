@@ -1,12 +1,14 @@
-"""Scores, as fractions. Classes are compared by name, so one that the model never saw just counts as missed."""
+"""Scores, as fractions. Classes are compared by name, so one that the model never saw just counts as missed.
+
+scikit-learn and SciPy's statistics are imported where they are used: they would add a second to every prediction.
+"""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
-from sklearn import metrics
+from scipy import sparse
 
 from ulmfit.task import names_in
 
@@ -25,6 +27,8 @@ def merit(scores: Mapping[str, float], metric: str) -> float:
 
 def class_scores(actual: np.ndarray, predicted: np.ndarray, positive: str = "") -> dict[str, float]:
     """With `positive`, also that class's own F1."""
+    from sklearn import metrics
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # scikit-learn warns of splits with a single class, or very many
         scores = {
@@ -39,6 +43,9 @@ def class_scores(actual: np.ndarray, predicted: np.ndarray, positive: str = "") 
 
 def number_scores(actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """A correlation with a constant counts as zero."""
+    from scipy import stats
+    from sklearn import metrics
+
     actual, predicted = actual.astype(float), predicted.astype(float)
     varied = np.ptp(actual) > 0 and np.ptp(predicted) > 0
     return {

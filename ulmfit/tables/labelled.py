@@ -1,6 +1,7 @@
 """From a table to rows that can be trained on or scored. Every row that is left out is counted."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -161,7 +162,7 @@ def _parsed(
 def _lookalikes(labels: Iterable[str]) -> str:
     seen: dict[str, str] = {}
     for label in dict.fromkeys(labels):
-        other = seen.setdefault(re.sub(r"\.0*$", "", folded(label)), label)
+        other = seen.setdefault(re.sub(r"\.0*$", "", folded(unicodedata.normalize("NFKC", label))), label)
         if other != label:
             return f"{other!r} and {label!r} count as different classes. If they are one, spell them alike."
     return ""

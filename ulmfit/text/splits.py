@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ulmfit.settings import About
 from ulmfit.task import Task
 
-FEW_ROWS = 3
+FEW_ROWS, MANY_STRATA = 3, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,8 @@ def stratified_holdout(
     distinct = rows.drop_duplicates("hash")
     by_stratum = distinct.groupby("stratum")["hash"]
     sizes = by_stratum.transform("size")
-    counts = np.maximum(sizes * share, np.minimum(sizes * small_share, FEW_ROWS)).round()
+    few = FEW_ROWS if by_stratum.ngroups <= MANY_STRATA else 1
+    counts = np.maximum(sizes * share, np.minimum(sizes * small_share, few)).round()
     held = distinct["hash"][by_stratum.rank(ascending=False) <= counts]
     # One text may carry two labels, so holding it out for one stratum could empty another.
     needed = rows.groupby("stratum")["hash"].min()
