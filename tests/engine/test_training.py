@@ -71,6 +71,7 @@ def run(merits=(), scale=1.0, **settings):
 
     lesson = Lesson(
         name="toy",
+        epochs=settings["epochs"],
         network=network,
         layer_groups=[[weight] for weight in network],
         gate_matrices=[],
