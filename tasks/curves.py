@@ -15,9 +15,8 @@ def write_curve(stage: Stage, reports: list[Report]) -> Path:
         point | {"all_steps": names.index(point["direction"]) * reports[0].steps + point["step"]}
         for point in curve(reports)
     ]
-    blank = dict.fromkeys(key for point in points for key in point)  # DVC needs the same keys in every point
+    # DVC needs the same keys in every point, and at least one point.
+    blank = dict.fromkeys(key for point in points for key in point)
     file = PLOTS / stage.kind / f"{stage.key}.json"
-    write_json(
-        file, [blank | point for point in points] or [{"all_steps": 0, "loss": None}]
-    )  # DVC refuses a plot with no rows
+    write_json(file, [blank | point for point in points] or [{"all_steps": 0, "loss": None}])
     return file

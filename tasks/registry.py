@@ -95,7 +95,7 @@ def _packaged(folder: Path, scratch: Path) -> Path:
     shutil.copytree(
         CODE["ulmfit"], scratch / "engine/ulmfit", ignore=shutil.ignore_patterns("__pycache__", "small", "base")
     )
-    warnings.filterwarnings("ignore", module="mlflow")  # its advice on type hints and examples is not for our users
+    warnings.filterwarnings("ignore", module="mlflow")  # its advice on input examples is not for our users
     mlflow.pyfunc.save_model(
         scratch / "model",
         python_model=str(Path(__file__).with_name("served_model.py")),

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel  # type: ignore[attr-defined]
 
@@ -19,10 +20,7 @@ class ServedClassifier(PythonModel):
         self._answers = Answers(Classifier.load(Path(context.artifacts["classifier"])))
         self._runtime = this_machine().activate()
 
-    # MLflow would take type hints on the input for a schema.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        import pandas as pd
-
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         from ulmfit.arrays import text_rows
         from ulmfit.text.splits import texts_of
 

@@ -16,6 +16,7 @@ Candidate = TypeVar("Candidate", Classes, LabelSets)
 TILTS = (0.5, 0.25, 0.75, 0.0, 1.0)
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
 LOG_TEMPERATURES = (-2, 2)
+MOST_LABELS_PER_LABEL = 2  # predicted, for each that was given
 FEWEST_ROWS = 10
 MOST_ESTIMATES = 2**23
 
@@ -35,7 +36,10 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         scaled = _with_scaled_odds(labels, estimates, actual)
         tilts = TILTS if metric == "macro_f1" else (0.0,)
         cuts = [replace(scaled, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
-        return _best(cuts, estimates, actual, metric)
+        # Where the model knows little, naming nearly every label would score best, and help nobody.
+        probabilities, most = _applied(scaled, estimates), MOST_LABELS_PER_LABEL * sum(map(len, actual))
+        sober = [labels for labels in cuts if labels.chosen(probabilities).sum() <= most]
+        return _best(sober or [scaled], estimates, actual, metric)
     return labels
 
 

@@ -78,6 +78,15 @@ def test_several_labels_get_true_probabilities_and_better_thresholds():
     assert Reliability.of(fitted.confidence(new), share_right(actual, fitted.decide(new))).error() < 0.03
 
 
+def test_a_model_that_knows_nothing_does_not_name_every_label():
+    chance = np.random.default_rng(0)
+    actual = objects([str(name)] for name in chance.zipf(1.5, 500) % 100)
+    plain = learn_labels("multi", actual)
+    estimates = np.array(plain.counts) / 500 * chance.uniform(0.5, 1.5, (500, plain.outputs))
+    fitted = calibrate(plain, estimates, actual, "macro_f1")
+    assert fitted.chosen(applied(fitted, estimates)).sum(1).mean() <= 2
+
+
 def test_scores_for_several_labels_agree_with_scikit_learn():
     actual, predicted = (
         objects(list(NAMES[row]) for row in side) for side in np.random.default_rng(0).random((2, 50, 3)) < 0.4
