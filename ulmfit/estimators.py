@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -138,13 +137,10 @@ class TextClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several labels, a row is right if all of them are."""
         check_is_fitted(self)
+        if self._has_matrix():
+            return float(super().score(X, y, sample_weight))
         # By name, so that the labels of a model from a CSV file match the same numbers read by pandas.
-        predicted = self.model_.labels.decide(self._estimates(X))
-        actual = class_labels(
-            pd.DataFrame(y.toarray() if sparse.issparse(y) else np.asarray(y), columns=self.classes_)
-            if self._has_matrix()
-            else y
-        )[1]
+        actual, predicted = class_labels(y)[1], self.model_.labels.decide(self._estimates(X))
         right = [
             given is not None and set(names_in(given)) == set(names_in(found))
             for given, found in zip(actual, predicted, strict=True)

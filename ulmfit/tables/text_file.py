@@ -34,12 +34,8 @@ class TextFile:
                 raise UserError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or gb18030.") from None
             return cls(path, name, encoding, [])
         found = codecs.lookup(_detected(path, name)).name
-        return cls(
-            path,
-            name,
-            found,
-            [] if found.startswith("utf") else [f"Read as {found}. If that is wrong, give --encoding."],
-        )
+        doubt = f"Read as {found}. If that is wrong, give --encoding."
+        return cls(path, name, found, [] if found.startswith("utf") else [doubt])
 
     def lines(self) -> Iterator[str]:
         """With their line ends, as they are."""
@@ -60,9 +56,8 @@ class TextFile:
 def _place(error: UnicodeError) -> str:
     if not isinstance(error, UnicodeDecodeError):
         return ""
-    return (
-        f": it breaks after {error.object[max(0, error.start - 40) : error.start].decode(error.encoding, 'ignore')!r}"
-    )
+    before = error.object[max(0, error.start - 40) : error.start]
+    return f": it breaks after {before.decode(error.encoding, 'ignore')!r}"
 
 
 def _detected(path: Path, name: str) -> str:
