@@ -41,7 +41,9 @@ def test_a_corpus_is_pretrained_on_and_another_workspace_starts_from_it(installe
     repro(second, PYTHONPATH=str(installed))
     config = read_json(second / "models/similarity/config.json")
     assert config["architectures"] == dict.fromkeys(["forward", "backward"], {"width": 16, "hidden": 24, "layers": 3})  # noqa: RUF024
-    assert config["tokenizer"] == read_json(moved / "forward/config.json")["tokenizer"]
+    own, grown = ((folder / "tokenizer.model").read_bytes() for folder in (moved, second / "models/similarity"))
+    assert grown.startswith(own)
+    assert len(grown) > len(own)
     summary = (second / "results/summary.md").read_text()
     assert "model-written" in summary
     assert "GLUE" not in summary
