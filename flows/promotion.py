@@ -1,6 +1,5 @@
 """After the DAG: registers each finished classifier, and decides which version is its target's champion."""
 
-import sys
 from collections.abc import Iterable
 
 from tasks.dag import changed_stages, needed_stages, upstream_stages
@@ -9,7 +8,7 @@ from tasks.layout import MODELS, PREPARED
 from tasks.params import Params
 from tasks.registry import CHAMPION, Registry
 from ulmfit.classifier import Classifier
-from ulmfit.errors import UserError, suggestion
+from ulmfit.errors import UserError, suggestion, tell
 from ulmfit.evaluation import Evaluation
 from ulmfit.metrics import merit
 
@@ -26,7 +25,7 @@ def register_all(params: Params, targets: Iterable[str]) -> None:
         registry = Registry()
         version, champion = registry.present_version(target), registry.versions(target).get(CHAMPION)
         if version and champion:
-            _say(f"{target}: version {version} was registered before. The champion is version {champion.version}.")
+            tell([f"version {version} was registered before. The champion is version {champion.version}."], target)
             continue
         # Before registering, so that an interrupted contest is held again.
         wins, reason = (
@@ -35,7 +34,7 @@ def register_all(params: Params, targets: Iterable[str]) -> None:
         version = version or registry.register(target)
         if wins:
             registry.crown(target, version)
-        _say(f"{target}: version {version} is registered, {'and is' if wins else 'but is not'} the champion. {reason}")
+        tell([f"version {version} is registered, {'and is' if wins else 'but is not'} the champion. {reason}"], target)
 
 
 def promote(params: Params, target: str | None, version: int | None) -> None:
@@ -54,7 +53,7 @@ def promote(params: Params, target: str | None, version: int | None) -> None:
         registry = Registry()
         chosen = str(version) if version else registry.present_version(target) or registry.register(target)
         registry.crown(target, chosen)
-        _say(f"{target}: version {chosen} is the champion.")
+        tell([f"version {chosen} is the champion."], target)
 
 
 def _contest(params: Params, target: str, champion: Classifier) -> tuple[bool, str]:
@@ -69,7 +68,3 @@ def _contest(params: Params, target: str, champion: Classifier) -> tuple[bool, s
     ours, theirs = (Evaluation.of(model, rows, runtime).scores() for model in (challenger, champion))
     reason = f"On the test rows, its {metric} is {ours[metric]:.4f} and the earlier champion's {theirs[metric]:.4f}."
     return merit(ours, metric) >= merit(theirs, metric), reason
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

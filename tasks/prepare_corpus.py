@@ -22,7 +22,7 @@ from tasks.data.stored import CORPUS_SPLITS, corpus_line
 from tasks.layout import CORPUS
 from tasks.stage import Stage
 from ulmfit.columns import Columns
-from ulmfit.errors import UserError
+from ulmfit.errors import UserError, tell
 from ulmfit.files import visible_files
 from ulmfit.tables.reading import TABLE_SUFFIXES, Reading
 from ulmfit.tables.table import Table
@@ -78,7 +78,7 @@ def _rows(path: Path, split: str, column: str) -> Iterator[str]:
 def _cells(table: Table, column: str) -> Iterator[str]:
     reader = TextReader(table, Columns(text=(column,)))
     yield from (text for _, _, (text,) in reader.read())
-    _tell(table.name, [*table.notes, *reader.notes.sentences()])
+    tell([*table.notes, *reader.notes.sentences()], table.name)
 
 
 def _folder_files(folder: Path, split: str) -> list[Path]:
@@ -102,15 +102,10 @@ def _folder_files(folder: Path, split: str) -> list[Path]:
 def _paragraphs(path: Path) -> Iterator[str]:
     """A blank line ends a document. So does any line end once it is long, for files that have no blank lines."""
     file, paragraph = TextFile.open(path), ""
-    _tell(file.name, file.notes)
+    tell(file.notes, file.name)
     for line in file.lines():
         paragraph += line.rstrip("\r\n") + "\n"
         if not line.strip() or len(paragraph) > PARAGRAPH_CHARACTERS:
             yield paragraph
             paragraph = ""
     yield paragraph
-
-
-def _tell(name: str, notes: list[str]) -> None:
-    for note in notes:
-        print(f"{name}: {note}", file=sys.stderr)

@@ -31,7 +31,7 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         tempered = _with_temperature(labels, estimates, actual)
         # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
         tilts = TILTS if metric != "accuracy" else (0.0,)
-        return _best([replace(tempered, tilt=tilt) for tilt in tilts], estimates, actual, metric)
+        return _best([replace(tempered, tilt=tilt) for tilt in tilts], _applied(tempered, estimates), actual, metric)
     if isinstance(labels, LabelSets):
         scaled = _with_scaled_odds(labels, estimates, actual)
         tilts = TILTS if metric == "macro_f1" else (0.0,)
@@ -39,7 +39,7 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         # Where the model knows little, naming nearly every label would score best, and help nobody.
         probabilities, most = _applied(scaled, estimates), MOST_LABELS_PER_LABEL * sum(map(len, actual))
         sober = [labels for labels in cuts if labels.chosen(probabilities).sum() <= most]
-        return _best(sober or [scaled], estimates, actual, metric)
+        return _best(sober or [scaled], probabilities, actual, metric)
     return labels
 
 
@@ -47,8 +47,9 @@ def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
     return labels.calibrated(torch.from_numpy(estimates)).numpy()
 
 
-def _best(candidates: list[Candidate], estimates: np.ndarray, actual: np.ndarray, metric: str) -> Candidate:
-    return max(candidates, key=lambda labels: labels.scores(actual, labels.decide(_applied(labels, estimates)))[metric])
+def _best(candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str) -> Candidate:
+    """The candidates differ only in how they decide, so they share their probabilities."""
+    return max(candidates, key=lambda labels: labels.scores(actual, labels.decide(probabilities))[metric])
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:

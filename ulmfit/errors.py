@@ -1,6 +1,7 @@
-"""Mistakes that the user can put right."""
+"""What the user is told on standard error: notes, and mistakes that they can put right."""
 
 import errno
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,15 @@ from difflib import get_close_matches
 
 class UserError(ValueError):
     """Its message names the cause and the remedy, and is shown without a traceback."""
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def tell(notes: Iterable[str], about: object = "") -> None:
+    for note in notes:
+        print(printable(f"{about}: {note}" if about else note), file=sys.stderr)
 
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:

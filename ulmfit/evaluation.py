@@ -54,13 +54,14 @@ class Evaluation:
     def scores(self, positive: str = "") -> dict[str, Any]:
         """With `positive`, also that class's own F1."""
         labels = self.model.labels
-        scores: dict[str, Any] = labels.scores(self.actual, self.predicted)
+        scores: dict[str, Any]
         if isinstance(labels, Classes):
-            scores |= class_scores(self.actual, self.predicted, positive)
-            scores |= {
+            scores = class_scores(self.actual, self.predicted, positive) | {
                 "majority_accuracy": float(np.mean(self.actual == labels.majority)),
                 "majority_class": labels.majority,
             }
+        else:
+            scores = labels.scores(self.actual, self.predicted)
         if not isinstance(labels, Numbers):
             scores["calibration_error"] = self.reliability().error()
         return scores | {"rows": len(self.actual)}

@@ -8,7 +8,8 @@ import pandas as pd
 
 from ulmfit.classifier import Classifier
 from ulmfit.columns import Columns
-from ulmfit.commands.terminal import print_figures, tell
+from ulmfit.commands.terminal import print_figures
+from ulmfit.errors import tell
 from ulmfit.evaluation import Evaluation
 from ulmfit.hardware import Hardware
 from ulmfit.labels import Numbers

@@ -6,7 +6,8 @@ from rich.style import Style
 from rich.text import Text
 
 from ulmfit.classifier import Classifier
-from ulmfit.commands.terminal import print_figures, printable, results
+from ulmfit.commands.terminal import print_figures, results
+from ulmfit.errors import printable
 from ulmfit.evaluation import Figures
 from ulmfit.explanation import explain
 from ulmfit.hardware import Hardware

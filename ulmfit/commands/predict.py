@@ -11,8 +11,7 @@ import pyarrow
 
 from ulmfit.answers import Answers
 from ulmfit.columns import Columns
-from ulmfit.commands.terminal import tell
-from ulmfit.errors import UserError
+from ulmfit.errors import UserError, tell
 from ulmfit.hardware import Hardware
 from ulmfit.tables.reading import Reading
 from ulmfit.tables.table import Row, Table, cell_text

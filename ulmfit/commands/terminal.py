@@ -1,30 +1,20 @@
-"""Results go to standard output, and messages to standard error. Users' text is never markup or a control code."""
+"""Results, on standard output. Users' text is never markup or a control code."""
 
-import re
 import sys
-from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ulmfit.errors import printable
 from ulmfit.evaluation import Figures
 
 UNWRAPPED = 1000  # the width where there is no terminal to fit
 
 
-def printable(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
 def results() -> Console:
     return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else UNWRAPPED)
-
-
-def tell(notes: Iterable[str], about: object = "") -> None:
-    for note in notes:
-        print(printable(f"{about}: {note}" if about else note), file=sys.stderr)
 
 
 def print_figures(figures: Figures, most_rows: int | None = None) -> None:

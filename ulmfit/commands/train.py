@@ -10,7 +10,8 @@ from ulmfit.baseline import ngram_predictions
 from ulmfit.classifier import KIND
 from ulmfit.columns import Columns
 from ulmfit.commands.evaluate import scored_rows, unseen_labels
-from ulmfit.commands.terminal import print_figures, printable, tell
+from ulmfit.commands.terminal import print_figures
+from ulmfit.errors import printable, tell
 from ulmfit.evaluation import Evaluation
 from ulmfit.files import require_room_for
 from ulmfit.model_folder import require_replaceable

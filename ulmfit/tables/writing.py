@@ -19,6 +19,7 @@ from pyarrow import parquet
 
 from ulmfit.errors import UserError
 from ulmfit.files import replacing_file
+from ulmfit.tables.notation import NUMBER
 from ulmfit.tables.table import Row, cell_text
 
 Write = Callable[[list[Row]], None]
@@ -27,7 +28,6 @@ Types = Mapping[str, Any]  # each column's Arrow type
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows are those below the header
 EXCEL_DIGITS = 15
 FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")
-PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def _csv(path: Path, types: Types, separator: str) -> Iterator[Write]:
 def _csv_rows(stream: TextIO, types: Types, separator: str, line_end: str) -> Write:
     def inert(cell: Any) -> str:
         text = cell_text(cell)
-        return f"'{text}" if FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
+        return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text.strip()) else text
 
     # The csv module quotes only the line breaks that are in its own line end, so it is given both.
     lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + line_end))
