@@ -17,7 +17,7 @@ stages:
   prepare_corpus:
     desc: Reads the pretraining text, and splits it into documents.
     cmd: python -P -m tasks prepare_corpus
-    params: [corpus, pretrain.enabled]
+    params: [corpus, tokenize.train, pretrain.enabled]
     deps:
       - work/checked
       - ${corpus.path}
@@ -42,6 +42,7 @@ stages:
       - tasks/data/stored.py
       - ulmfit/text/documents.py
       - ulmfit/text/tokenizer.py
+      - ulmfit/text/words.py
     outs: [pretrained/tokenizer.model, work/corpus_tokens]
 
   pretrain:
@@ -60,13 +61,16 @@ stages:
         - ulmfit/kernels
         - ulmfit/language_model.py
         - ulmfit/model_folder.py
+        - ulmfit/nn/adaptive.py
         - ulmfit/nn/dropout.py
         - ulmfit/nn/encoder.py
         - ulmfit/nn/language_network.py
+        - ulmfit/nn/sampled_softmax.py
         - ulmfit/text/documents.py
         - ulmfit/text/tokenizer.py
         - ulmfit/text/vocabulary.py
         - ulmfit/text/windows.py
+        - ulmfit/text/words.py
         - ulmfit/training
       outs: ["pretrained/${item}"]
       metrics: ["metrics/pretrain/${item}.json"]
@@ -109,6 +113,7 @@ stages:
         - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
         - ulmfit/text/vocabulary.py
+        - ulmfit/text/words.py
       outs: ["work/encoded/${key}", "language_models/${key}/tokenizer.model"]
 
   finetune_lm:
@@ -130,13 +135,16 @@ stages:
       - ulmfit/kernels
       - ulmfit/language_model.py
       - ulmfit/model_folder.py
+      - ulmfit/nn/adaptive.py
       - ulmfit/nn/dropout.py
       - ulmfit/nn/encoder.py
       - ulmfit/nn/language_network.py
+      - ulmfit/nn/sampled_softmax.py
       - ulmfit/text/documents.py
       - ulmfit/text/tokenizer.py
       - ulmfit/text/vocabulary.py
       - ulmfit/text/windows.py
+      - ulmfit/text/words.py
       - ulmfit/training
     outs: ["language_models/${item.target}/${item.direction}"]
     metrics: ["metrics/finetune_lm/${item.target}-${item.direction}.json"]
@@ -175,8 +183,10 @@ stages:
         - ulmfit/text/tokenizer.py
         - ulmfit/text/vocabulary.py
         - ulmfit/text/windows.py
+        - ulmfit/text/words.py
         - ulmfit/training
       outs: ["models/${key}"]
+      metrics: ["metrics/finetune_classifier/${key}.json"]
       plots:
         - plots/finetune_classifier/${key}.json: *curve
 
@@ -208,6 +218,7 @@ stages:
         - ulmfit/text/documents.py
         - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
+        - ulmfit/text/words.py
       outs: ["predictions/${key}", "reports/${key}.html"]
       metrics: ["metrics/${key}.json"]
       plots:
@@ -225,5 +236,5 @@ stages:
     desc: All scores on one page.
     cmd: python -P -m tasks summary
     params: [directions, targets]
-    deps: [metrics, results/glue.json, tasks/summary.py]
+    deps: [metrics, results/glue.json, tasks/summary.py, tasks/markdown.py]
     outs: [results/summary.md]

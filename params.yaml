@@ -10,22 +10,25 @@ directions: [forward, backward] # with both, the two classifiers are averaged
 corpus:                         # the text to pretrain on
   path: sample/corpus.txt       # a file, a folder with a file for each split, or a .hub file that names a Hugging Face data set
   text: text                    # the text's column, in tables
-  layout: documents             # a row is a document, or a line of WikiText
+  layout: documents             # a row is one of the documents, or a line of wikitext; wikitext_verbatim leaves it uncleaned
   validation_share: 0.1         # of the documents, where there is no validation split
 tokenize:                       # the sentencepiece tokenizer
+  unit: subword                 # subword, word, or spaced_word: what stands between spaces
   vocabulary_size: 16384        # pieces; fewer if the text is too small for them
-  excerpts: 50000               # learn from this many random excerpts of up to 1000 characters
+  excerpts: 50000               # learn subwords from this many random excerpts of up to 1000 characters
   train: false                  # learn a new tokenizer from the corpus; otherwise keep that of `start`
 pretrain:                       # the general language model
   epochs: 1.0                   # may be a fraction; auto: by the amount of data
   batch_size: 64                # rows in a batch, at most
   fewest_steps: 8               # little data gets fewer rows in a batch, to give an epoch this many steps
-  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  optimizer: adamw              # adamw, sgd, or muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.0003         # the top layer group's peak
-  layer_decay: 1.0              # discriminative rates: each lower group's is divided by this
+  layer_decay: 1.0              # discriminative rates: each lower group's is divided by this; 1 is off
+  schedule: slanted_triangle    # slanted_triangle, cosine or constant
   cut_fraction: 0.05            # slanted triangle: the share of steps in which the rate rises
-  rate_ratio: 100.0             # slanted triangle: the peak rate over the lowest
-  thaw_epochs: 0.0              # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  rate_ratio: 100.0             # slanted triangle and cosine: the peak rate over the lowest
+  unfreezing: all               # all, last (the top group alone), gradual or chain_thaw
+  thaw_epochs: 1.0              # gradual and chain_thaw: epochs until the next group thaws
   betas: [0.9, 0.99]            # AdamW's
   weight_decay: 0.1             # decoupled, on matrices only
   gradient_clip: 0.25           # the largest norm of the whole gradient
@@ -36,30 +39,46 @@ pretrain:                       # the general language model
     weight: 0.2                 # the hidden-to-hidden weights
     hidden: 0.15                # between layers
     output: 0.1                 # the last layer's output
+    variational: true           # false: input, hidden and output get a new mask at each step
+  averaging:                    # of the weights, over the steps
+    kind: none                  # none, snapshots, ema or nt_asgd
+    every: auto                 # steps between snapshots or checks; auto: an epoch, or 1/24 of the run if less
+    snapshots: 5                # snapshots: how many of the last are averaged
+    decay: 0.99                 # ema: a step's weight, over that of the next
+    patience: 5                 # nt_asgd: starts at a check that is worse than the best before the last so many
   seed: 0                       # of this stage alone
   max_tokens: 1000000000000     # cuts the epochs short at this many tokens
   window: 70                    # steps of backpropagation through time
+  variable_window: false        # draw each window's length from a few sizes around that
+  sampled_softmax: false        # train each batch against its targets and sampled tokens alone
+  negatives: 4096               # sampled softmax: about this many tokens are sampled
   ar: 2.0                       # the weight of the penalty on large activations
   tar: 1.0                      # the weight of the penalty on their change from step to step
-  enabled: true                 # train on the corpus; otherwise use `start` as it is
+  enabled: true                 # train on the corpus; otherwise the weights stay as they start
   random_weights: false         # start from random weights, not from those of `start`
   architecture:                 # of random weights
     width: 256                  # of the embeddings and the last layer
     hidden: 512                 # of the other layers
     layers: 3                   # LSTM layers
+    embedding: full             # full, or adaptive: narrower for rarer tokens
+    softmax: full               # full, or adaptive: tied to adaptive embeddings
+    cutoffs: []                 # adaptive: the ranks at which bands start; []: by the vocabulary's size
+    shrink: 4                   # adaptive: each band is this many times narrower than the last
 vocabulary:                     # for a target's text that the tokenizer cuts badly
   pieces: 8000                  # are added at most; 0 never adds any
-  least_saving: 0.15            # they are added if they spare this share of the text's tokens
+  least_saving: 0.15            # subwords are added if they spare this share of the text's tokens
 finetune_lm:                    # the language model, on each target's text
   epochs: 1.0                   # may be a fraction; auto: by the amount of data
   batch_size: 32                # rows in a batch, at most
   fewest_steps: 8               # little data gets fewer rows in a batch, to give an epoch this many steps
-  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  optimizer: adamw              # adamw, sgd, or muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.002          # the top layer group's peak
-  layer_decay: 1.3              # discriminative rates: each lower group's is divided by this
+  layer_decay: 1.3              # discriminative rates: each lower group's is divided by this; 1 is off
+  schedule: slanted_triangle    # slanted_triangle, cosine or constant
   cut_fraction: 0.1             # slanted triangle: the share of steps in which the rate rises
-  rate_ratio: 32.0              # slanted triangle: the peak rate over the lowest
-  thaw_epochs: 0.03             # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  rate_ratio: 32.0              # slanted triangle and cosine: the peak rate over the lowest
+  unfreezing: gradual           # all, last (the top group alone), gradual or chain_thaw
+  thaw_epochs: 0.03             # gradual and chain_thaw: epochs until the next group thaws
   betas: [0.9, 0.99]            # AdamW's
   weight_decay: 0.01            # decoupled, on matrices only
   gradient_clip: 0.25           # the largest norm of the whole gradient
@@ -70,21 +89,33 @@ finetune_lm:                    # the language model, on each target's text
     weight: 0.2                 # the hidden-to-hidden weights
     hidden: 0.15                # between layers
     output: 0.1                 # the last layer's output
+    variational: true           # false: input, hidden and output get a new mask at each step
+  averaging:                    # of the weights, over the steps
+    kind: none                  # none, snapshots, ema or nt_asgd
+    every: auto                 # steps between snapshots or checks; auto: an epoch, or 1/24 of the run if less
+    snapshots: 5                # snapshots: how many of the last are averaged
+    decay: 0.99                 # ema: a step's weight, over that of the next
+    patience: 5                 # nt_asgd: starts at a check that is worse than the best before the last so many
   seed: 0                       # of this stage alone
   max_tokens: 1000000000000     # cuts the epochs short at this many tokens
   window: 70                    # steps of backpropagation through time
+  variable_window: false        # draw each window's length from a few sizes around that
+  sampled_softmax: false        # train each batch against its targets and sampled tokens alone
+  negatives: 4096               # sampled softmax: about this many tokens are sampled
   ar: 2.0                       # the weight of the penalty on large activations
   tar: 1.0                      # the weight of the penalty on their change from step to step
 finetune_classifier:            # each target's classifier
   epochs: 4.0                   # may be a fraction; auto: by the amount of data
   batch_size: 16                # rows in a batch, at most
   fewest_steps: 1               # little data gets fewer rows in a batch, to give an epoch this many steps
-  optimizer: adamw              # muon: on each gate's block of the LSTM, with AdamW elsewhere
+  optimizer: adamw              # adamw, sgd, or muon: on each gate's block of the LSTM, with AdamW elsewhere
   learning_rate: 0.0025         # the top layer group's peak
-  layer_decay: 1.2              # discriminative rates: each lower group's is divided by this
+  layer_decay: 1.2              # discriminative rates: each lower group's is divided by this; 1 is off
+  schedule: slanted_triangle    # slanted_triangle, cosine or constant
   cut_fraction: 0.2             # slanted triangle: the share of steps in which the rate rises
-  rate_ratio: 32.0              # slanted triangle: the peak rate over the lowest
-  thaw_epochs: 0.15             # gradual unfreezing: epochs until the next group thaws; 0 trains all at once
+  rate_ratio: 32.0              # slanted triangle and cosine: the peak rate over the lowest
+  unfreezing: gradual           # all, last (the top group alone), gradual or chain_thaw
+  thaw_epochs: 0.15             # gradual and chain_thaw: epochs until the next group thaws
   betas: [0.8, 0.99]            # AdamW's
   weight_decay: 0.01            # decoupled, on matrices only
   gradient_clip: 1.0            # the largest norm of the whole gradient
@@ -95,11 +126,20 @@ finetune_classifier:            # each target's classifier
     weight: 0.5                 # the hidden-to-hidden weights
     hidden: 0.3                 # between layers
     output: 0.4                 # the last layer's output
+    variational: true           # false: input, hidden and output get a new mask at each step
+  averaging:                    # of the weights, over the steps
+    kind: none                  # none, snapshots, ema or nt_asgd
+    every: auto                 # steps between snapshots or checks; auto: an epoch, or 1/24 of the run if less
+    snapshots: 5                # snapshots: how many of the last are averaged
+    decay: 0.99                 # ema: a step's weight, over that of the next
+    patience: 5                 # nt_asgd: starts at a check that is worse than the best before the last so many
   seed: 0                       # of this stage alone
   token_budget: 32768           # tokens in a batch, padding included, at most; it bounds the memory
   label_smoothing: 0.05         # for classes
   metric: auto                  # chooses the epoch to keep, the thresholds and the champion; auto: by the labels
+  from_scratch: false           # start from random weights, not from the language model's
   head:                         # on top of the encoder
+    pooling: concat             # concat: the last, largest and mean output; or last
     width: 128                  # between its two linear blocks
     span: 1024                  # gradients, and a pair's alignment, cover at most a text's last so many tokens
 glue:                           # for the targets that are GLUE tasks

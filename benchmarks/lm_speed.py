@@ -33,7 +33,7 @@ def our_epochs(documents: np.ndarray, batch_size: int, runtime: Runtime) -> list
     offsets = np.arange(len(documents) + 1) * documents.shape[1]
     train = Documents(documents.ravel(), offsets, 0, tokenizer.fingerprint)
     settings = LanguageTuning(
-        epochs=EPOCHS, batch_size=batch_size, window=WINDOW, learning_rate=1e-3, thaw_epochs=0, fewest_steps=1
+        epochs=EPOCHS, batch_size=batch_size, window=WINDOW, learning_rate=1e-3, unfreezing="all", fewest_steps=1
     )
     ends = [time.perf_counter()]
 

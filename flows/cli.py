@@ -102,6 +102,28 @@ def run(
 
 
 @app.command(rich_help_panel=WORKSPACES)
+def ablate(
+    study: Annotated[
+        str,
+        typer.Argument(
+            metavar="STUDY",
+            help="pretraining, lm-quality, lm-finetuning, classifier, few-shot, tricks, or a YAML file of your own.",
+        ),
+    ],
+    target: Annotated[str, typer.Option(metavar="NAME", help="One of this workspace's targets.")],
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each variant.")] = 3,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Runs at once. By default, as many as the cores allow.")
+    ] = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Run a study's variants of this workspace's settings, and compare them here and in MLflow."""
+    from flows.ablation.flow import run_study
+
+    run_study(study, target, seeds, jobs, assignments or ())
+
+
+@app.command(rich_help_panel=WORKSPACES)
 def promote(
     target: Annotated[
         str | None, typer.Argument(metavar="[TARGET]", help="Makes its latest model the champion, whatever its score.")

@@ -1,5 +1,6 @@
 """Writes `params.yaml` with each setting's meaning beside it, and applies `--set` to its contents."""
 
+import copy
 import dataclasses
 import io
 from collections.abc import Iterable
@@ -52,7 +53,7 @@ def apply_assignments(written: dict[str, Any], assignments: Iterable[str]) -> No
             written["targets"] = {}
         elif isinstance(value.get("targets"), dict):
             _require_known_targets(value["targets"], written["targets"])
-        _merge(written, value)
+        merge(written, value)
 
 
 def _require_known_targets(changes: dict[str, Any], targets: dict[str, Any]) -> None:
@@ -63,12 +64,13 @@ def _require_known_targets(changes: dict[str, Any], targets: dict[str, Any]) -> 
             )
 
 
-def _merge(section: dict[str, Any], changes: dict[str, Any]) -> None:
+def merge(section: dict[str, Any], changes: dict[str, Any]) -> None:
+    """An equal value is left as it is written, since DVC would take 1 for a change from 1.0."""
     for name, value in changes.items():
         if isinstance(value, dict) and isinstance(section.get(name), dict):
-            _merge(section[name], value)
-        else:
-            section[name] = value
+            merge(section[name], value)
+        elif name not in section or section[name] != value:
+            section[name] = copy.deepcopy(value)
 
 
 def _commented(settings: Any) -> CommentedMap:

@@ -60,7 +60,7 @@ class Plan:
         # Through the settings once more, so that an assignment may give part of a new target.
         final = parse_params(plain(override(Params(), written)))
         switched_off = replace(params.pretrain, enabled=False, random_weights=False)
-        if not final.pretrain.enabled and final.pretrain != switched_off:
+        if not (final.pretrain.enabled or final.pretrain.random_weights) and final.pretrain != switched_off:
             raise UserError(
                 "The pretrain settings would have no effect. Add --set pretrain.enabled=true, or leave them out."
             )
@@ -75,11 +75,16 @@ class Plan:
                 folder, path = shipped(cast("Size", str(start))), f"{SHIPPED}/{start}"
             else:
                 folder, path = start, self._path(start)
+            directions = usable_directions(folder)
+            widths = {
+                name: getattr(stored_architecture(folder, directions[0]), name)
+                for name in ("width", "hidden", "layers")
+            }
             kept = {
                 "tokenize": {"train": False},
-                "pretrain": {"enabled": self.preset == "demo", "random_weights": False},
+                "pretrain": {"enabled": self.preset == "demo", "random_weights": False, "architecture": widths},
             }
-            return override(params, kept | {"start": path, "directions": usable_directions(folder)})
+            return override(params, kept | {"start": path, "directions": directions})
         suitable: dict[Preset, Size] = {"demo": "small", "benchmarks": params.hardware.suitable_size(), "paper": "base"}
         size = size or suitable[self.preset]
         architecture = asdict(stored_architecture(shipped(size), "forward"))

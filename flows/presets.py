@@ -62,7 +62,7 @@ PAPER: dict[str, Any] = {
         "optimizer": "adamw",
         "learning_rate": 6e-3,
     },
-    "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "thaw_epochs": 0},
+    "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "unfreezing": "all"},
     "finetune_classifier": _PAPER_TUNING
     | {"epochs": 50, "learning_rate": 0.01, "thaw_epochs": 1, "label_smoothing": 0, "head": {"width": 50}},
 }

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import psutil
 
-HEAVY_KINDS = ("pretrain", "finetune_lm", "finetune_classifier", "evaluate")
 SECONDS_TO_STOP = 5
 
 
@@ -20,18 +19,26 @@ class StageProcesses:
         self._slots, self._heavy_slots = threading.Semaphore(jobs), threading.Semaphore(heavy_jobs)
         self._starting, self._stopped = threading.RLock(), False
 
-    def run(self, stage: str, hear: Callable[[str], None]) -> bool:
-        """Waits for a slot, and gives each line of output to `hear`. Returns whether the stage succeeded."""
-        command = [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", "repro", "--single-item", stage]
+    def run(
+        self,
+        module: list[str],
+        hear: Callable[[str], None],
+        *,
+        heavy: bool,
+        folder: Path | None = None,
+        variables: dict[str, str] | None = None,
+    ) -> bool:
+        """Waits for a slot, runs `python -m`, and gives each line of output to `hear`. Returns whether it succeeded."""
         # Stage commands find `python` through PATH.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-        with self._heavy_slots if stage.partition("@")[0] in HEAVY_KINDS else nullcontext(), self._slots:
+        with self._heavy_slots if heavy else nullcontext(), self._slots:
             with self._starting:
                 if self._stopped:
                     return False
                 process = subprocess.Popen(
-                    command,
-                    env=os.environ | {"PATH": path},
+                    [sys.executable, "-P", "-m", *module],
+                    cwd=folder,
+                    env=os.environ | {"PATH": path} | (variables or {}),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,

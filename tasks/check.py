@@ -10,7 +10,7 @@ from pathlib import Path
 from tasks.data.source import Source
 from tasks.layout import PREDICTIONS, WORK
 from tasks.mlflow_store import open_experiment
-from tasks.params import check_inputs, parse_params
+from tasks.params import Params, check_inputs, parse_params
 from tasks.prepare import read_target
 from tasks.stage import Stage, read_params
 from ulmfit.files import files_in
@@ -22,7 +22,16 @@ CODE_PROBE = WORK / "if-missing-use-ulmfit-run"
 
 
 def run(stage: Stage) -> None:
-    params = parse_params(read_params())
+    require_usable(parse_params(read_params()))
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        open_experiment()
+    CODE_PROBE.unlink(missing_ok=True)
+    CODE_PROBE.symlink_to("../tasks/check.py")
+    PREDICTIONS.mkdir(exist_ok=True)  # `glue` depends on it, with or without targets
+    mark_checked(Path())
+
+
+def require_usable(params: Params) -> None:
     params.hardware.chosen_device()
     check_inputs(params, Path())
     SOURCES_READ.mkdir(parents=True, exist_ok=True)
@@ -31,12 +40,10 @@ def run(stage: Stage) -> None:
         if not (mark := SOURCES_READ / _signature(target.source)).exists():
             read_target(target.source)
             mark.touch()
-    if os.environ.get("MLFLOW_TRACKING_URI"):
-        open_experiment()
-    CODE_PROBE.unlink(missing_ok=True)
-    CODE_PROBE.symlink_to("../tasks/check.py")
-    PREDICTIONS.mkdir(exist_ok=True)  # `glue` depends on it, with or without targets
-    (WORK / "checked").write_bytes(b"The settings and the data were found usable.\n")
+
+
+def mark_checked(root: Path) -> None:
+    (root / WORK / "checked").write_bytes(b"The settings and the data were found usable.\n")
 
 
 def _signature(source: Source) -> str:

@@ -1,4 +1,4 @@
-"""Reads the DAG from DVC. These calls are not a documented API, so they all stand here."""
+"""Reads and runs the DAG through DVC. These calls are not a documented API, so they all stand here."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +46,18 @@ def needed_stages(upstream: dict[str, set[str]], wanted: Sequence[str]) -> dict[
 def changed_stages() -> set[str]:
     with _repository() as repo:
         return set(repo.status())
+
+
+def reproduce_stage(name: str) -> None:
+    """As `dvc repro --single-item` does. It is not safe in threads."""
+    with _repository() as repo:
+        repo.reproduce(name, single_item=True)
+
+
+def cache_settings() -> dict[str, Any]:
+    """With which another workspace shares this one's cache, and so its record of runs."""
+    with _repository() as repo:
+        return dict(repo.config["cache"]) | {"dir": repo.cache.local_cache_dir}
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Stage `finetune_classifier@target`: trains a target's classifier, in every direction."""
 
+from typing import Any
+
 from tasks.data.stored import Prepared
-from tasks.layout import ENCODED, LANGUAGE_MODELS, MODELS, PREPARED
+from tasks.layout import ENCODED, LANGUAGE_MODELS, METRICS, MODELS, PREPARED
 from tasks.stage import Stage
 from tasks.tracking import track_training
 from ulmfit.classifier import ClassifierTuning, Examples, finetune_classifier
@@ -32,3 +34,9 @@ def run(stage: Stage) -> None:
             models, task["task"], train, validation, settings, runtime, tracked.listener, origin
         )
         classifier.save(MODELS / stage.target)
+        scores: dict[str, Any] = {"labels": len(train.labels), "metric": classifier.metric}
+        if len(validation.labels):
+            predicted = classifier.labels.decide(classifier.estimates(validation.columns, runtime))
+            scored = classifier.labels.scores(validation.labels, predicted)
+            scores |= {f"validation_{name}": value for name, value in scored.items()}
+        tracked.record_scores(scores, METRICS / stage.kind / f"{stage.target}.json")

@@ -26,7 +26,7 @@ def has_store() -> bool:
     return MLFLOW_DATABASE.exists() or PARAMS.exists() or bool(os.environ.get("MLFLOW_TRACKING_URI"))
 
 
-def open_experiment() -> tuple["MlflowClient", str]:
+def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
     """The client and the experiment's id. Both are created on first use, by one stage at a time."""
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
@@ -34,6 +34,7 @@ def open_experiment() -> tuple["MlflowClient", str]:
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     embedded = tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{Path.cwd().name}")
+    name += suffix
     WORK.mkdir(exist_ok=True)
     with FileLock(WORK / "mlflow.lock"):
         if embedded:

@@ -17,6 +17,7 @@ from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
 from ulmfit.labels import require_suitable
 from ulmfit.language_model import LanguageModel, LanguageTuning
+from ulmfit.nn.encoder import Architecture
 from ulmfit.settings import About, described_fields, override
 from ulmfit.text.documents import Direction
 from ulmfit.text.tokenizer import Tokenizer
@@ -64,7 +65,7 @@ def parse_params(written: Any) -> Params:
     target_keys = [
         f"targets.{name}.{key}" for name in params.targets for key in (*described_fields(Target), "source.path")
     ]
-    for key in [*described_fields(Params), "corpus.path", "pretrain.enabled", *target_keys]:
+    for key in [*described_fields(Params), "corpus.path", "tokenize.train", "pretrain.enabled", *target_keys]:
         look_up(written, key)
     directions = written["directions"]
     if not (isinstance(directions, list) and directions and len(set(directions)) == len(directions)):
@@ -73,9 +74,9 @@ def parse_params(written: Any) -> Params:
         raise UserError(
             "A new tokenizer does not fit the weights of `start`. Set pretrain.random_weights, or unset tokenize.train."
         )
-    if params.pretrain.random_weights and not params.pretrain.enabled:
+    if params.tokenize.unit != "subword" and not params.tokenize.train:
         raise UserError(
-            "pretrain.random_weights needs pretrain.enabled. To leave them random, set pretrain.epochs to 0."
+            "A vocabulary of words needs pretraining. Set tokenize.train, pretrain.enabled and pretrain.random_weights."
         )
     for name, target in params.targets.items():
         _check_target(params, target, f"targets.{name}")
@@ -86,23 +87,40 @@ def parse_params(written: Any) -> Params:
 
 
 def check_inputs(params: Params, root: Path) -> None:
-    """Refuses paths that lead nowhere, and a `start` that cannot be used."""
+    """Refuses paths that lead nowhere, and a language model that cannot be built or trained as set."""
     sources = {f"targets.{name}.source.path": target.source.path for name, target in params.targets.items()}
     for key, path in {"start": params.start, "corpus.path": params.corpus.path, **sources}.items():
         if not path:
             raise UserError(f"{key} is empty. Name a file or a folder.")
         require_path(root / path)
-    Tokenizer.load(root / params.start)
-    if not params.pretrain.random_weights:
-        for direction in params.directions:
-            LanguageModel.load(root / params.start, direction)
+    tunings = [override(params.finetune_lm, target.finetune_lm) for target in params.targets.values()]
+    for architecture in _architectures(params, root / params.start):
+        for training in [params.pretrain, *tunings] if params.pretrain.enabled else tunings:
+            training.require_suited(architecture)
+
+
+def _architectures(params: Params, start: Path) -> list[Architecture]:
+    """Of the language models that will be trained."""
+    wanted, tokenizer = params.pretrain.architecture, Tokenizer.load(start)
+    if params.pretrain.random_weights:
+        return [wanted.for_vocabulary(params.tokenize.vocabulary_size if params.tokenize.train else len(tokenizer))]
+    stored = [LanguageModel.load(start, direction).network.architecture for direction in params.directions]
+    for part in ("embedding", "softmax"):
+        if getattr(wanted, part) == "adaptive" and any(getattr(one, part) == "full" for one in stored):
+            raise UserError(
+                f"`start` has no adaptive {part}, so one needs pretraining. "
+                "Set pretrain.enabled and pretrain.random_weights."
+            )
+    return stored
 
 
 def _check_target(params: Params, target: Target, path: str) -> None:
     source = target.source
-    override(params.finetune_lm, target.finetune_lm, f"{path}.finetune_lm")
+    language = override(params.finetune_lm, target.finetune_lm, f"{path}.finetune_lm")
     tuning = override(params.finetune_classifier, target.finetune_classifier, f"{path}.finetune_classifier")
     require_suitable(tuning.metric, source.task)
+    for training in (language, tuning):
+        training.averaging.require_validation(source.validation_share > 0)
     source.require_sound(f"{path}.source.")
     if source.classes and source.task != "single":
         raise UserError(f"{path}.source.classes names the classes of the task 'single'. Remove it, or change the task.")

@@ -16,7 +16,7 @@ from tasks.layout import PREPARED
 from tasks.stage import Stage
 from ulmfit.errors import UserError, suggestion
 from ulmfit.tables.labelled import HIDDEN, Labelled, read_labelled, read_scored, read_unlabelled, require_trainable
-from ulmfit.text.splits import repetition, row_hashes, text_columns, without
+from ulmfit.text.splits import repetition, row_hashes, strata, stratified_order, text_columns, without
 
 
 def run(stage: Stage) -> None:
@@ -42,6 +42,12 @@ def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
         [train[text_columns(source.texts)][:0], *(_texts(source, split) for split in source.unlabeled)]
     )
     tables["unlabeled"] = without(unlabeled, [tables[name] for name in [*scored, "validation"]])
+    caveats = _caveats(source, read)
+    if len(tables["train"]) > source.most_labels:
+        caveats["few_labels"] = f"{source.most_labels:,} of {len(tables['train']):,} training rows kept their labels."
+        tables["train"], spare = _few_labels(tables["train"], source)
+        require_trainable(replace(read["train"], rows=tables["train"]), f"{source.path}, cut to most_labels,")
+        tables["unlabeled"] = pd.concat([spare, tables["unlabeled"]])
     for name, split in source.predict.items():
         with contextlib.suppress(MissingSplitError):
             tables[name] = _texts(source, split, numbered=True)
@@ -55,8 +61,15 @@ def read_target(source: Source) -> tuple[dict[str, pd.DataFrame], Facts]:
         predicted=[name for name in source.predict if name in tables],
         rows={name: len(table) for name, table in tables.items()},
         notes=list(filter(None, dict.fromkeys(notes))),
-        caveats=_caveats(source, read),
+        caveats=caveats,
     )
+
+
+def _few_labels(rows: pd.DataFrame, source: Source) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows that keep their labels, and the spare texts. Together they are the same for any number of labels."""
+    rows = rows.iloc[stratified_order(strata(rows["label"].to_numpy(), source.task), source.seed)]
+    spare = rows.iloc[source.most_labels :] if source.spare_text else rows.iloc[:0]
+    return rows.iloc[: source.most_labels], spare[text_columns(source.texts)]
 
 
 def _labelled_splits(source: Source) -> dict[str, Labelled]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tasks.data.cleaning import wikitext_sections
+from tasks.data.cleaning import wikitext_articles, wikitext_sections
 from tasks.data.source import Corpus
 from tasks.data.splits import (
     HUB_SUFFIX,
@@ -42,7 +42,7 @@ def run(stage: Stage) -> None:
             split: stack.enter_context((CORPUS / f"{split}.jsonl").open("w", encoding="utf-8"))
             for split in CORPUS_SPLITS
         }
-        if not stage.params["pretrain.enabled"]:
+        if not (stage.params["pretrain.enabled"] or stage.params["tokenize.train"]):
             return
         for split in ("validation", "test", "train"):
             holding_out = split == "train" and not counts["validation"]
@@ -61,7 +61,9 @@ def run(stage: Stage) -> None:
 def read_corpus(corpus: Corpus, split: str) -> Iterator[str]:
     """Nothing, if there is no such split."""
     rows = _rows(Path(corpus.path), split, corpus.text)
-    return wikitext_sections(rows) if corpus.layout == "wikitext" else filter(None, map(str.strip, rows))
+    if corpus.layout == "documents":
+        return filter(None, map(str.strip, rows))
+    return wikitext_sections(rows) if corpus.layout == "wikitext" else wikitext_articles(rows)
 
 
 def _rows(path: Path, split: str, column: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ from ulmfit.text.tokenizer import Tokenizer
 
 @dataclass(frozen=True, kw_only=True)
 class Pretrain(Pretraining):
-    enabled: Annotated[bool, About("train on the corpus; otherwise use `start` as it is")] = False
+    enabled: Annotated[bool, About("train on the corpus; otherwise the weights stay as they start")] = False
     random_weights: Annotated[bool, About("start from random weights, not from those of `start`")] = False
     architecture: Annotated[Architecture, About("of random weights")] = Architecture()
 
@@ -28,23 +28,27 @@ class Pretrain(Pretraining):
 def run(stage: Stage) -> None:
     settings, start, direction = stage.settings("pretrain", Pretrain()), Path(stage.params["start"]), stage.direction
     metrics_file = METRICS / "pretrain" / f"{direction}.json"
+    train, validation, test = (Documents.open(CORPUS_TOKENS / split) for split in ("train", "validation", "test"))
+    if settings.random_weights:
+        tokenizer = Tokenizer.load(PRETRAINED)
+        model = LanguageModel.random(tokenizer, direction, settings.architecture, settings.seed, train)
+    else:
+        model = LanguageModel.load(start, direction)
     if not settings.enabled:
-        shutil.copytree(start / direction, PRETRAINED / direction, copy_function=shutil.copyfile)
-        write_json(metrics_file, {"tokens": 0})
+        if settings.random_weights:
+            model.save(PRETRAINED)
+        else:  # a copy keeps weights that are stored as int8 small
+            shutil.copytree(start / direction, PRETRAINED / direction, copy_function=shutil.copyfile)
+        write_json(metrics_file, {"tokens": 0} | model.sizes())
         write_curve(stage, [])
         return
 
     runtime = stage.settings("hardware", Hardware()).activate()
-    train, validation, test = (Documents.open(CORPUS_TOKENS / split) for split in ("train", "validation", "test"))
-    if settings.random_weights:
-        model = LanguageModel.random(Tokenizer.load(PRETRAINED), direction, settings.architecture, settings.seed)
-    else:
-        model = LanguageModel.load(start, direction)
     upstream = {} if settings.random_weights else {"start": start / direction}
     with track_training(stage, settings, [model], upstream, PRETRAINED / direction) as tracked:
         kept = model.fit(train, validation, settings, runtime, tracked.listener)
         model.save(PRETRAINED)
-        scores = {"tokens": float(tracked.tokens)}
+        scores = {"tokens": float(tracked.tokens)} | model.sizes()
         held_out = [("validation", validation, kept), ("test", test, model.score(test, runtime))]
         for split, documents, measured in held_out:
             if measured:

@@ -59,12 +59,16 @@ class Stage:
 
 
 def read_params() -> Any:
+    if not PARAMS.exists():
+        raise UserError(f"There is no {PARAMS} here. Go to a workspace, or make one with `ulmfit init`.")
+    return read_yaml(PARAMS)
+
+
+def read_yaml(file: Path) -> Any:
     try:
-        return YAML(typ="safe").load(PARAMS)
-    except FileNotFoundError:
-        raise UserError(f"There is no {PARAMS} here. Go to a workspace, or make one with `ulmfit init`.") from None
+        return YAML(typ="safe").load(file)
     except YAMLError as error:
-        raise UserError(f"{PARAMS} is not valid YAML: {error}") from error
+        raise UserError(f"{file} is not valid YAML: {error}") from error
 
 
 def look_up(params: Any, key: str) -> Any:

@@ -1,26 +1,26 @@
 """Stage `summary`: all scores on one page. It reads the listed targets, because a removed one leaves its files."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from tasks.layout import METRICS, RESULTS
+from tasks.markdown import table
 from tasks.stage import Stage
 from ulmfit.files import read_json
 
 SHOWN = ("accuracy", "f1", "micro_f1", "macro_f1", "matthews", "pearson", "spearman")
-CAVEATS = ("sampled", "skipped", "note")
+CAVEATS = ("sampled", "few_labels", "skipped", "note")
 
 
 def run(stage: Stage) -> None:
     pretraining = {name: read_json(METRICS / "pretrain" / f"{name}.json") for name in stage.params["directions"]}
     targets = {name: read_json(METRICS / f"{name}.json") for name in sorted(stage.params["targets"])}
     sections = {
-        "Pretraining": _table(
+        "Pretraining": table(
             ["Direction", "Split", "Loss", "Unigram loss", "Perplexity", "Bits per byte"],
             list(_pretraining_rows(pretraining)),
         ),
-        "Targets": _table(["Target", "Test rows", "Scores, in %", "Notes"], list(_target_rows(targets))),
+        "Targets": table(["Target", "Test rows", "Scores, in %", "Notes"], list(_target_rows(targets))),
         "GLUE, dev sets": _glue(read_json(RESULTS / "glue.json")),
     }
     page = "# Results\n" + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items() if text)
@@ -63,15 +63,4 @@ def _glue(results: dict[str, Any]) -> str:
         rows.append(["wnli, majority class", f"{results['wnli_majority']:.1f}", ""])
     if "score" in results:
         rows.append([f"overall{mark}", f"{results['score']:.1f}", ""])
-    return (
-        "\n\n".join([_table(["Task", "Score", "Official metrics"], rows), *results["notes"].values()]) if rows else ""
-    )
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [
-        header,
-        ["---"] * len(header),
-        *([re.sub(r"([\\|<\[])", r"\\\1", " ".join(cell.split())) for cell in row] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+    return "\n\n".join([table(["Task", "Score", "Official metrics"], rows), *results["notes"].values()]) if rows else ""

@@ -1,5 +1,6 @@
 """Each training stage as an MLflow run. Runs are linked by the hash of the model that one wrote and another read."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from ulmfit.training.settings import Training
 
 SECONDS_BETWEEN_WRITES = 10
 SAMPLED = " (sampled)"
+TRIAL_VARIABLE = "ULMFIT_TRIAL"  # names the study and the variant that a stage runs for
 
 
 class Run:
@@ -33,6 +35,8 @@ class Run:
         self._info: Any = self._maker_of(continuing) if continuing else None
         if self._info is None:
             tags = {"stage": stage.kind, "target": stage.target, "fingerprint": stage.fingerprint}
+            if trial := os.environ.get(TRIAL_VARIABLE):
+                tags["trial"] = trial
             self._info = self._client.create_run(self._experiment, tags=tags, run_name=stage.name).info
         self.id = self._info.run_id
 
@@ -43,11 +47,9 @@ class Run:
     def describe(self, params: Mapping[str, Any], upstream: Mapping[str, Path]) -> None:
         from mlflow.entities import Param
 
-        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in _flattened(params).items()])
+        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in flattened(params).items()])
         makers = {name: maker for name, model in upstream.items() if (maker := self._maker_of(model))}
-        links = [
-            f"[{maker.run_name}](#/experiments/{maker.experiment_id}/runs/{maker.run_id})" for maker in makers.values()
-        ]
+        links = list(map(link_to, makers.values()))
         self.tag({f"upstream.{name}": maker.run_id for name, maker in makers.items()})
         if links:
             self.tag({"mlflow.note.content": f"Starts from {' and '.join(links)}."})
@@ -79,7 +81,7 @@ class Run:
         """Both for DVC and in the run."""
         write_json(metrics_file, scores)
         self.attach(metrics_file)
-        numbers = {key: value for key, value in _flattened(scores).items() if not isinstance(value, str)}
+        numbers = {key: value for key, value in flattened(scores).items() if not isinstance(value, str)}
         self._log(numbers, self.reports[-1].step if self.reports else 0)
 
     @contextmanager
@@ -135,8 +137,13 @@ def track_evaluation(stage: Stage, model: Path) -> Iterator[Run]:
         yield run
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def link_to(info: Any) -> str:
+    """To a stage's run, for a description in MLflow's interface."""
+    return f"[{info.run_name}](#/experiments/{info.experiment_id}/runs/{info.run_id})"
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -29,11 +29,13 @@ from ulmfit.text.tokenizer import Tokenizer
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
 from ulmfit.training.settings import Training
+from ulmfit.training.unfreezing import Unfreezing
 
 KIND = "classifier"
 PREDICTION_ROWS = 256
 PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65_536}
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
+REFRESHING_BATCHES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,7 @@ class ClassifierTuning(Training):
     learning_rate: float = 2.5e-3
     layer_decay: float = 1.2
     cut_fraction: float = 0.2
+    unfreezing: Unfreezing = "gradual"
     thaw_epochs: float = 0.15
     betas: tuple[float, float] = (0.8, 0.99)
     gradient_clip: float = 1.0
@@ -53,6 +56,7 @@ class ClassifierTuning(Training):
     metric: Annotated[
         Metric, About("chooses the epoch to keep, the thresholds and the champion; auto: by the labels")
     ] = "auto"
+    from_scratch: Annotated[bool, About("start from random weights, not from the language model's")] = False
     head: Annotated[Head, About("on top of the encoder")] = Head()
 
     def epochs_for(self, rows: int, outputs: int) -> float:
@@ -148,13 +152,17 @@ def finetune_classifier(
     origin: Origin | None = None,
 ) -> Classifier:
     """Trains a network on a copy of each language model's encoder, and calibrates their mean."""
+    settings.averaging.require_validation(len(validation.labels) > 0)
     labels, networks = learn_labels(task, train.labels), {}
     for model in language_models:
         for column in (*train.columns, *validation.columns):
             column.require(model.tokenizer)
         torch.manual_seed(settings.seed)
         encoder = Encoder(len(model.tokenizer), model.network.architecture)
-        encoder.load_state_dict({name: model.network.get_parameter(name) for name in encoder.state_dict()})
+        # Even from scratch, adaptive embeddings keep their order of tokens.
+        copied = dict(encoder.named_buffers()) if settings.from_scratch else encoder.state_dict()
+        weights = model.network.state_dict()
+        encoder.load_state_dict({name: weights[name] for name in copied}, strict=False)
         network = ClassifierNetwork(encoder, settings.head, len(train.columns), labels.outputs).to(runtime.device)
         network.second_block.linear.bias.data += labels.initial_bias().to(runtime.device)
         fit(
@@ -181,8 +189,18 @@ def _lesson(
     spans, groups = lengths.clip(max=network.span), np.unique(groups, return_inverse=True)[1]
     batch_rows = settings.batch_rows(len(lengths))
 
+    def batches(shuffle: np.random.Generator) -> list[Integers]:
+        return training_batches(spans, groups, batch_rows, settings.token_budget, shuffle)
+
+    def texts(rows: Integers) -> list[Texts]:
+        return [Texts(column, rows, direction) for column in train.columns]
+
+    def refresh() -> None:
+        sample = batches(np.random.default_rng(settings.seed))[:REFRESHING_BATCHES]
+        network.refresh_statistics(map(texts, sample), runtime.dtype)
+
     def losses(rows: Integers) -> tuple[Tensor, Tensor]:
-        outputs = network([Texts(column, rows, direction) for column in train.columns], settings.dropout, runtime.dtype)
+        outputs = network(texts(rows), settings.dropout, runtime.dtype)
         loss = labels.loss(outputs, train.labels[rows], settings.label_smoothing)
         return loss, loss
 
@@ -199,11 +217,12 @@ def _lesson(
         network=network,
         layer_groups=network.layer_groups(),
         gate_matrices=network.encoder.gate_matrices(),
-        batches=lambda shuffle: training_batches(spans, groups, batch_rows, settings.token_budget, shuffle),
+        batches=batches,
         tokens_in=lambda rows: int(lengths[rows].sum()),
         losses=losses,
         validate=validate,
         merit=lambda scores: merit(scores, metric),
+        refresh=refresh,
     )
 
 

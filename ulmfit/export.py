@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ulmfit.classifier import Classifier
+from ulmfit.errors import UserError
 from ulmfit.files import replacing_folder, write_json
 from ulmfit.labels import Classes, LabelSets, Numbers
 from ulmfit.model_folder import CONFIG, FORMAT_VERSION, require_replaceable
@@ -70,6 +71,8 @@ def export(model: Classifier, folder: Path) -> None:
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 
+    if model.tokenizer.words:
+        raise UserError("An export is read with sentencepiece, so it needs a model of subwords. This one has words.")
     require_replaceable(folder, KIND, [CONFIG, GRAPH, TOKENIZER_FILE])
     inputs, traced = INPUTS[: model.texts], io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():

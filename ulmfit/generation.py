@@ -1,7 +1,6 @@
 """Sampling text from a language model."""
 
 import torch
-from torch.nn import functional
 
 from ulmfit.language_model import LanguageModel
 from ulmfit.nn.dropout import NO_DROPOUT
@@ -17,11 +16,12 @@ def continuation(model: LanguageModel, prompt: str, tokens: int, temperature: fl
     chance = torch.Generator()
     chance.seed() if seed is None else chance.manual_seed(seed)
     draw, state, unread, ids = network.draw(1, NO_DROPOUT, torch.float32), network.zero_state(1), given, list(given)
+    never = [UNKNOWN, PAD] if model.tokenizer.words else [UNKNOWN, PAD, END]  # among words, END ends a line
     for step in range(tokens):
         depths, state = network(torch.tensor(unread)[:, None], state, draw)
-        logits = functional.linear(depths[-1][-1, 0], network.embedding, network.decoder_bias)
+        logits = network.log_probabilities(depths[-1][-1, 0])
         # The next document's start token is what ends this one.
-        logits[[UNKNOWN, PAD, END, *[START] * (step == 0)]] = -torch.inf
+        logits[[*never, *[START] * (step == 0)]] = -torch.inf
         likelihoods, pieces = ((logits - logits.max()) / max(temperature, 1e-6)).softmax(0).sort(descending=True)
         likelihoods[likelihoods.cumsum(0) - likelihoods > NUCLEUS] = 0
         unread = [int(pieces[torch.multinomial(likelihoods, 1, generator=chance)])]

@@ -17,9 +17,11 @@ from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
 from ulmfit.kernels.lstm import State
 from ulmfit.model_folder import read_weights, reading_model, write_model
+from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
 from ulmfit.nn.encoder import Architecture
 from ulmfit.nn.language_network import LanguageNetwork
+from ulmfit.nn.sampled_softmax import Sampler
 from ulmfit.settings import About, override
 from ulmfit.text.documents import Direction, Documents
 from ulmfit.text.tokenizer import TOKENIZER_FILE, Tokenizer
@@ -27,7 +29,8 @@ from ulmfit.text.vocabulary import replaced_pieces
 from ulmfit.text.windows import Windows
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
-from ulmfit.training.settings import Training
+from ulmfit.training.settings import Descent, Training
+from ulmfit.training.unfreezing import Unfreezing
 
 KIND = "language model"
 AUTOMATIC_TOKENS, MOST_AUTOMATIC_EPOCHS = 150_000, 3  # a text with fewer is read more than once
@@ -39,8 +42,15 @@ SCORING_ROW_TOKENS = 2048  # a row starts with no context, so scoring keeps its 
 class LanguageTraining(Training):
     max_tokens: Annotated[int, About("cuts the epochs short at this many tokens", at_least=1)] = 10**12
     window: Annotated[int, About("steps of backpropagation through time", at_least=2)] = 70
+    variable_window: Annotated[bool, About("draw each window's length from a few sizes around that")] = False
+    sampled_softmax: Annotated[bool, About("train each batch against its targets and sampled tokens alone")] = False
+    negatives: Annotated[int, About("sampled softmax: about this many tokens are sampled", at_least=1)] = 4096
     ar: Annotated[float, About("the weight of the penalty on large activations", at_least=0)] = 2.0
     tar: Annotated[float, About("the weight of the penalty on their change from step to step", at_least=0)] = 1.0
+
+    def require_suited(self, architecture: Architecture) -> None:
+        if self.sampled_softmax and architecture.softmax == "adaptive":
+            raise UserError("The sampled softmax cannot train a model with the adaptive one. Unset sampled_softmax.")
 
     def epochs_for(self, tokens: int) -> float:
         automatic = min(max(1, AUTOMATIC_TOKENS // tokens), MOST_AUTOMATIC_EPOCHS)
@@ -50,7 +60,7 @@ class LanguageTraining(Training):
 @dataclass(frozen=True, kw_only=True)
 class Pretraining(LanguageTraining):
     epochs: float | Literal["auto"] = 4.0
-    optimizer: Literal["adamw", "muon"] = "muon"
+    optimizer: Descent = "muon"
     learning_rate: float = 7e-3
     cut_fraction: float = 0.05
     rate_ratio: float = 100.0
@@ -64,6 +74,7 @@ class LanguageTuning(LanguageTraining):
     batch_size: int = 32
     learning_rate: float = 4e-3
     layer_decay: float = 1.3
+    unfreezing: Unfreezing = "gradual"
     thaw_epochs: float = 0.03
 
 
@@ -75,10 +86,19 @@ class LanguageModel:
 
     @classmethod
     def random(
-        cls, tokenizer: Tokenizer, direction: Direction, architecture: Architecture, seed: int
+        cls,
+        tokenizer: Tokenizer,
+        direction: Direction,
+        architecture: Architecture,
+        seed: int,
+        corpus: Documents | None = None,
     ) -> "LanguageModel":
+        """Adaptive embeddings order the tokens by their counts in `corpus`, or else by their ids."""
         torch.manual_seed(seed)
-        return cls(LanguageNetwork(len(tokenizer), architecture), tokenizer, direction)
+        network = LanguageNetwork(len(tokenizer), architecture)
+        if corpus and isinstance(network.embedding, AdaptiveEmbedding):
+            network.embedding.order_by(torch.from_numpy(corpus.counts(len(tokenizer))))
+        return cls(network, tokenizer, direction)
 
     @classmethod
     def load(cls, folder: Path, direction: Direction) -> "LanguageModel":
@@ -109,12 +129,9 @@ class LanguageModel:
             return self
         if not grown.serialized.startswith(self.tokenizer.serialized):
             raise UserError("The tokenizer is neither the language model's own, nor grown from it.")
-        weights, replaced = self.network.state_dict(), replaced_pieces(self.tokenizer, grown)
-        for name in ("embedding", "decoder_bias"):
-            weights[name] = torch.cat([weights[name], torch.stack([weights[name][ids].mean(0) for ids in replaced])])
-        network = LanguageNetwork(len(grown), self.network.architecture)
-        network.load_state_dict(weights)
-        return LanguageModel(network.eval(), grown, self.direction)
+        return LanguageModel(
+            self.network.extended(replaced_pieces(self.tokenizer, grown)).eval(), grown, self.direction
+        )
 
     def fit(
         self, train: Documents, validation: Documents, settings: LanguageTraining, runtime: Runtime, listener: Listener
@@ -124,18 +141,24 @@ class LanguageModel:
             documents.require(self.tokenizer)
         if not len(train):
             raise UserError("There is no text to train the language model on.")
+        settings.require_suited(self.network.architecture)
+        settings.averaging.require_validation(len(validation) > 0)
         network, window = self.network.to(runtime.device), settings.window
         rows = max(1, min(settings.batch_size, len(train.ids) // (window * settings.fewest_steps)))
-        carried = network.zero_state(rows)
+        carried, sampler = network.zero_state(rows), None
+        if settings.sampled_softmax:
+            sampler = Sampler(
+                torch.from_numpy(train.counts(len(self.tokenizer))).to(runtime.device), settings.negatives
+            )
 
         def losses(batch: Tensor) -> tuple[Tensor, Tensor]:
             # A CUDA graph needs the state at a fixed address, and the backward pass needs its starting values.
             start = [State(hidden.clone(), cell.clone()) for hidden, cell in carried]
-            prediction = network.predict(batch, start, settings.dropout, runtime.dtype)
+            prediction = network.predict(batch.to(runtime.device), start, settings.dropout, runtime.dtype, sampler)
             for kept, reached in zip(carried, prediction.state, strict=True):
                 kept.hidden.copy_(reached.hidden.detach())
                 kept.cell.copy_(reached.cell.detach())
-            loss = prediction.total_loss / (rows * window)
+            loss = prediction.total_loss / batch[1:].numel()
             return (
                 loss,
                 loss + settings.ar * prediction.activation_penalty() + settings.tar * prediction.temporal_penalty(),
@@ -147,14 +170,22 @@ class LanguageModel:
             network=network,
             layer_groups=network.layer_groups(),
             gate_matrices=network.gate_matrices(),
-            batches=lambda shuffle: Windows(train, self.direction, rows, window, shuffle),
-            tokens_in=lambda _: rows * window,
+            batches=lambda shuffle: Windows(train, self.direction, rows, window, shuffle, settings.variable_window),
+            tokens_in=lambda batch: batch[1:].numel(),
             losses=losses,
             validate=lambda: self.score(validation, runtime),
             merit=lambda scores: -scores["loss"],
-            graphable=True,
+            # A short window's tokens would otherwise count for more than a long one's.
+            pace=lambda batch: (len(batch) - 1) / window,
+            graphable=not (sampler or network.softmax),
         )
         return fit(lesson, settings, runtime, listener)
+
+    def sizes(self) -> dict[str, int]:
+        return {
+            "weights": sum(map(torch.numel, self.network.parameters())),
+            "embedding_weights": sum(map(torch.numel, self.network.embedding_weights())),
+        }
 
     @torch.no_grad()
     def score(self, documents: Documents, runtime: Runtime) -> dict[str, float]:
@@ -202,10 +233,5 @@ def stored_architecture(folder: Path, direction: Direction) -> Architecture:
 
 def unigram_loss(train: Documents, scored: Documents, vocabulary_size: int) -> float:
     """The loss of a model that only counts tokens: what any language model has to beat."""
-
-    def counts(documents: Documents) -> np.ndarray:
-        chunks = np.array_split(documents.ids, len(documents.ids) // 2**22 + 1)
-        return np.asarray(sum(np.bincount(chunk, minlength=vocabulary_size) for chunk in chunks))
-
-    smoothed = counts(train) + 1
-    return float(-np.average(np.log(smoothed / smoothed.sum()), weights=counts(scored)))
+    smoothed = train.counts(vocabulary_size) + 1
+    return float(-np.average(np.log(smoothed / smoothed.sum()), weights=scored.counts(vocabulary_size)))

@@ -51,6 +51,7 @@ class Recipe(Validation):
         listener: Listener,
     ) -> Classifier:
         require_suitable(self.finetune_classifier.metric, task)
+        self.finetune_classifier.averaging.require_validation(len(validation) > 0)
         outputs = learn_labels(task, train["label"].to_numpy()).outputs
         runtime, language = self.hardware.activate(), distinct_texts(train, without(unlabeled, [validation]))
         tokenizer = grown_tokenizer(starts[0].tokenizer, language, self.vocabulary)

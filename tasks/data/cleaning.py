@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from tasks.data.source import Markup
 
 _HEADING = re.compile(r"\s*= .* =\s*")
+_TITLE = re.compile(r"= [^=].* =")
 _WIKITEXT_SPACING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -39,6 +40,18 @@ def wikitext_sections(lines: Iterable[str]) -> Iterator[str]:
             paragraphs = []
     if paragraphs:
         yield " ".join(paragraphs)
+
+
+def wikitext_articles(rows: Iterable[str]) -> Iterator[str]:
+    """Each article as one document, with every line as it is, so that it has the published number of tokens."""
+    article: list[str] = []
+    for line in (line.strip() for row in rows for line in row.splitlines() or [""]):
+        if _TITLE.fullmatch(line) and any(article):
+            yield "\n".join(article)
+            article = []
+        article.append(line)
+    if any(article):
+        yield "\n".join(article)
 
 
 def _natural_spacing(line: str) -> str:

@@ -33,6 +33,9 @@ class Source(Validation, Reading, Columns):
     )
     index: Annotated[str, About("the column that numbers those splits' rows")] = ""
     test_share: Annotated[float, About("of the rows, where there is no test split", above=0, below=1)] = 0.2
+    most_labels: Annotated[int, About("only so many training rows keep their labels", at_least=2)] = 10**12
+    spare_text: Annotated[bool, About("the language model still reads the other rows")] = True
+    seed: Annotated[int, About("chooses the rows that keep their labels", at_least=0, below=2**63)] = 0
     published_rows: Annotated[dict[str, int], About("for train, test and more_tests: fewer rows mark a sample")] = (
         field(default_factory=dict)
     )
@@ -44,9 +47,10 @@ class Source(Validation, Reading, Columns):
 class Corpus:
     path: Annotated[str, About(PATH)] = ""
     text: Annotated[str, About("the text's column, in tables")] = "text"
-    layout: Annotated[Literal["documents", "wikitext"], About("a row is a document, or a line of WikiText")] = (
-        "documents"
-    )
+    layout: Annotated[
+        Literal["documents", "wikitext", "wikitext_verbatim"],
+        About("a row is one of the documents, or a line of wikitext; wikitext_verbatim leaves it uncleaned"),
+    ] = "documents"
     validation_share: Annotated[
         float, About("of the documents, where there is no validation split", at_least=0, below=1)
     ] = 0.02

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,12 @@ from tests import tiny
 from tests.commands.conftest import ulmfit
 from tests.pipeline.workspaces import CHECKOUT
 from ulmfit import TextClassifier, UserError
-from ulmfit.classifier import Classifier
+from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
 from ulmfit.files import read_json
+from ulmfit.language_model import LanguageModel
+from ulmfit.nn.classifier_network import Head
+from ulmfit.text.documents import Documents
+from ulmfit.text.tokenizer import TokenizerTraining, train_tokenizer
 
 LINES = re.search(r"```python\n(import json.*?)```", (CHECKOUT / "docs/deploy.md").read_text(), re.S)[1]
 
@@ -52,6 +57,21 @@ def test_it_gives_numbers_in_their_own_units(models, tmp_path):
     texts = tiny.rows(30, seed=2)[0]
     expected = Classifier.load(models / "regression").estimates_for([texts], tiny.CPU)
     np.testing.assert_allclose(exported(models / "regression", tmp_path, texts), expected, atol=0.3)
+
+
+def test_it_holds_adaptive_embeddings_and_the_last_state_and_refuses_words(tmp_path):
+    (texts, labels), adaptive = tiny.rows(200), replace(tiny.ARCHITECTURE, embedding="adaptive", cutoffs=(5, 12))
+    settings = ClassifierTuning(learning_rate=0.01, head=Head(pooling="last"))
+    for unit in ("subword", "word"):
+        tokenizer = train_tokenizer(texts, TokenizerTraining(unit=unit, vocabulary_size=400))
+        train = Examples([Documents.encode(texts, tokenizer)], np.array(labels, object))
+        start = LanguageModel.random(tokenizer, "forward", adaptive, 0, train.columns[0])
+        finetune_classifier([start], "single", train, train, settings, tiny.CPU, tiny.ignore).save(tmp_path / unit)
+    expected = Classifier.load(tmp_path / "subword").estimates_for([texts], tiny.CPU)
+    assert expected.std() > 0.3
+    np.testing.assert_allclose(exported(tmp_path / "subword", tmp_path, texts), expected, atol=0.06)
+    with pytest.raises(UserError, match="needs a model of subwords"):
+        ulmfit("export", tmp_path / "word", "-o", tmp_path / "other")
 
 
 def test_it_replaces_only_an_earlier_export(models, tmp_path):

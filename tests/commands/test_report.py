@@ -1,23 +1,19 @@
 """The report, in a real browser."""
 
-import shutil
-
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests import tiny
+from tests.browser import open_browser
 
 MARKUP = "</span><script>document.title='ran'</script><img src=x.png>"
 LABELS = {"fruit": "<b>fruit</b> $x_$", "tool": '工具" onmouseover="'}
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
 def visit():
     """Opens a report, and returns its page and the addresses that the page asked for."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    with open_browser() as browser:
 
         def opened(file, width=1200):
             page, requests = browser.new_page(viewport={"width": width, "height": 900}), []
@@ -26,7 +22,6 @@ def visit():
             return page, requests
 
         yield opened
-        browser.close()
 
 
 def test_it_shows_the_scores_and_the_wrong_label_and_keeps_users_text_as_text(visit, train, tmp_path):

@@ -1,7 +1,10 @@
+import itertools
 import math
 import shutil
+from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,6 +15,8 @@ from ulmfit.language_model import LanguageModel, Pretraining, unigram_loss
 from ulmfit.pretrained import shipped
 from ulmfit.text.documents import Documents
 from ulmfit.text.tokenizer import Tokenizer
+from ulmfit.text.windows import Windows
+from ulmfit.training.optimizer import Optimizer
 
 SETTINGS = Pretraining(epochs=6, batch_size=8, window=10, learning_rate=0.03)
 CYCLE = ["apple pear plum cherry hammer saw drill chisel"] * 150
@@ -50,6 +55,28 @@ def test_the_state_is_carried_from_window_to_window():
     losses = [report.values["loss"] for report in reports[:-1]]
     assert len(one.ids) % 2 == 0
     assert sum(losses) / len(losses) == pytest.approx(reports[-1].values["validation_loss"], rel=1e-5)
+
+
+def test_variable_windows_have_a_few_sizes_and_read_the_text_through():
+    documents = tiny.documents(tiny.rows(3000)[0])
+    fixed, varied = (list(Windows(documents, "forward", 1, 20, np.random.default_rng(0), on)) for on in (False, True))
+    sizes = Counter(len(batch) - 1 for batch in varied)
+    assert set(sizes) == {10, 18, 20, 22}
+    assert sizes[10] / len(varied) == pytest.approx(0.05, abs=0.02)
+    assert all(before[-1] == after[0] for before, after in itertools.pairwise(varied))
+    streams = [torch.cat([batch[1:] for batch in batches])[: len(documents.ids)] for batches in (fixed, varied)]
+    assert len(streams[1]) == len(documents.ids)
+    assert torch.equal(*streams)
+
+
+def test_a_windows_learning_rate_follows_its_length(monkeypatch):
+    shares, reports = [], []
+    monkeypatch.setattr(Optimizer, "scale_rates", lambda _, share: shares.append(share))
+    trained(
+        replace(SETTINGS, epochs=2, variable_window=True, schedule="constant", batch_size=1), listener=reports.append
+    )
+    assert set(shares) == {0.5, 0.9, 1.0, 1.1}
+    assert reports[-1].tokens == round(10 * sum(shares))
 
 
 def test_max_tokens_cuts_training_short():

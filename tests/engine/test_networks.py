@@ -10,6 +10,7 @@ from torch.nn import functional
 from tests import tiny
 from ulmfit.nn import encoder as encoder_module
 from ulmfit.nn.bpt3c import read
+from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, Site, draw_mask
 from ulmfit.nn.pooling import concat_pool
 from ulmfit.text.batches import Texts
@@ -76,6 +77,18 @@ def test_masks_are_constant_in_time_and_differ_between_rows(network, monkeypatch
         assert (zeros != zeros[:, :1]).any()
 
 
+def test_ordinary_dropout_draws_a_new_mask_at_each_step(network, monkeypatch):
+    seen, real_lstm = [], encoder_module.lstm
+    monkeypatch.setattr(
+        encoder_module, "lstm", lambda inputs, *rest: seen.append(inputs == 0) or real_lstm(inputs, *rest)
+    )
+    outputs = predict(network, replace(HALF, embedding=0, variational=False))[1].dropped_outputs
+    assert len(seen) == 3
+    for zeros in [*seen, outputs == 0]:
+        assert zeros.float().mean() == pytest.approx(0.5, abs=0.08)
+        assert (zeros[1:] == zeros[:-1]).float().mean() == pytest.approx(0.5, abs=0.08)
+
+
 def test_embedding_dropout_drops_every_occurrence_of_a_word(network):
     tokens = torch.arange(5, 45)[:, None].expand(40, 3)
     words = network(tokens, network.zero_state(3), network.draw(3, HALF, torch.float32))[0][0]
@@ -99,6 +112,19 @@ def test_pooling_ignores_padding_at_either_end(real):
     torch.testing.assert_close(
         concat_pool(outputs, real[:, None])[0], torch.cat([text[-1], text.amax(0), text.mean(0)])
     )
+
+
+@pytest.mark.parametrize("texts", [1, 2])
+def test_pooling_by_the_last_state_takes_it_alone(network, texts):
+    classifier, seen = ClassifierNetwork(network, Head(pooling="last"), texts, 2), []
+    classifier.first_block.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    documents = tiny.documents(["a saw", "the old new apple"])
+    assert classifier([Texts(documents, np.arange(2), "forward")] * texts, NO_DROPOUT, torch.float32).shape == (2, 2)
+    for row, features in enumerate(seen[0] if texts == 1 else []):
+        tokens = torch.tensor(documents.ids[documents.offsets[row] : documents.offsets[row + 1]].tolist())[:, None]
+        depths, _ = network(tokens, network.zero_state(1), network.draw(1, NO_DROPOUT, torch.float32))
+        torch.testing.assert_close(features, depths[-1][-1, 0])
+    assert seen[0].shape[1] == (16 if texts == 1 else 4 * 256)
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])

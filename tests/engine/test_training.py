@@ -85,13 +85,49 @@ def run(merits=(), scale=1.0, **settings):
     return history, [weight.item() for weight in network], reports
 
 
-def test_each_epoch_changes_exactly_the_thawed_groups():
-    history = torch.tensor(run(epochs=4, thaw_epochs=1)[0])
-    assert (history.diff(dim=0) != 0).int().tolist() == [[0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 1, 1]]
+@pytest.mark.parametrize(
+    ("unfreezing", "changed"),
+    [
+        ("all", ["111"] * 5),
+        ("last", ["001"] * 5),
+        ("gradual", ["001", "011", "111", "111", "111"]),
+        ("chain_thaw", ["001", "100", "010", "111", "111"]),
+    ],
+)
+def test_each_epoch_changes_exactly_the_thawed_groups(unfreezing, changed):
+    history = torch.tensor(run(epochs=5, unfreezing=unfreezing)[0])
+    assert ["".join(map(str, epoch)) for epoch in (history.diff(dim=0) != 0).int().tolist()] == changed
+
+
+def test_chain_thaw_reaches_its_last_phase_in_few_epochs():
+    history = torch.tensor(run(epochs=2, unfreezing="chain_thaw")[0])
+    assert (history.diff(dim=0) != 0).int().tolist() == [[1, 0, 1], [1, 1, 1]]
+
+
+def test_the_constant_and_the_cosine_schedule():
+    def rates(schedule):
+        return [
+            report.values["learning_rate"] for report in run(epochs=3, schedule=schedule)[2] if "loss" in report.values
+        ]
+
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.1)
+    annealing, expected = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 12, 0.1 / 32), []
+    for _ in range(12):
+        expected += annealing.get_last_lr()
+        optimizer.step()
+        annealing.step()
+    assert rates("cosine") == pytest.approx(expected)
+    assert rates("constant") == [0.1] * 12
+
+
+@pytest.mark.parametrize(("layer_decay", "moves"), [(1, [0.4] * 3), (2, [0.1, 0.2, 0.4])])
+def test_sgd_moves_each_group_by_its_own_rate(layer_decay, moves):
+    final = run(epochs=1, optimizer="sgd", schedule="constant", gradient_clip=9, layer_decay=layer_decay)[1]
+    assert final == pytest.approx([1 - move for move in moves])
 
 
 def test_a_run_cut_short_still_thaws_every_group():
-    assert 1.0 not in run(epochs=0.75, thaw_epochs=0.3)[1]
+    assert 1.0 not in run(epochs=0.75, unfreezing="gradual", thaw_epochs=0.3)[1]
 
 
 def test_the_best_epoch_is_kept():

@@ -18,6 +18,7 @@ from ulmfit.kernels.loss import torch_cross_entropy
 from ulmfit.kernels.lstm import library_lstm, stepwise_lstm
 from ulmfit.language_model import LanguageTuning
 from ulmfit.nn.dropout import NO_DROPOUT, draw_mask
+from ulmfit.training.averaging import Averaging
 
 FULL_SIZE = {"steps": 70, "rows": 100, "width": 400, "units": 1152}
 
@@ -72,6 +73,23 @@ class OnCuda(unittest.TestCase):
             np.testing.assert_allclose(curve(in_float32, optimizer), expected, rtol=0.02)
             with mock.patch("ulmfit.kernels.graph._has_triton", return_value=False):
                 np.testing.assert_allclose(curve(self.runtime, optimizer), expected, rtol=0.02)
+
+    def test_each_technique_trains_as_on_the_cpu(self):
+        train, validation = (tiny.documents(tiny.rows(count, seed)[0]) for count, seed in [(3000, 0), (200, 1)])
+        adaptive = replace(tiny.ARCHITECTURE, embedding="adaptive", cutoffs=(5, 12))
+        for architecture, changes in [
+            (tiny.ARCHITECTURE, {"variable_window": True}),
+            (tiny.ARCHITECTURE, {"averaging": Averaging(kind="ema"), "unfreezing": "chain_thaw"}),
+            (tiny.ARCHITECTURE, {"sampled_softmax": True, "negatives": 200}),
+            (adaptive, {}),
+            (replace(adaptive, softmax="adaptive"), {}),
+        ]:
+            settings = LanguageTuning(epochs=2, batch_size=8, window=20, dropout=NO_DROPOUT, **changes)
+            on_gpu, on_cpu = (
+                tiny.language_model(architecture=architecture).fit(train, validation, settings, runtime, tiny.ignore)
+                for runtime in (self.runtime, tiny.CPU)
+            )
+            np.testing.assert_allclose(on_gpu["loss"], on_cpu["loss"], rtol=0.03, err_msg=f"{architecture} {changes}")
 
     def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
         texts, labels = tiny.rows(200)

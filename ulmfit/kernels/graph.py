@@ -1,6 +1,7 @@
 """A training step as a CUDA graph: hundreds of small kernels, launched as one."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -28,6 +29,12 @@ def _has_triton() -> bool:
     except Exception:  # it builds its launcher here, and fails in many ways without a C compiler or Python's headers
         return False
     return torch.cuda.get_device_capability() >= (8, 0)
+
+
+def graphed(step: Callable[[Tensor], Tensor], device: torch.device) -> Callable[[Tensor], Tensor]:
+    """`step`, with a graph for each shape of batch."""
+    graphs = defaultdict[torch.Size, GraphedStep](lambda: GraphedStep(step, device))
+    return lambda batch: graphs[batch.shape](batch)
 
 
 class GraphedStep:

@@ -15,6 +15,7 @@ CrossEntropy = Callable[[Tensor, Tensor, int], Tensor]
 # Logits held at once. On a CPU, a larger block would be new memory from the system at every step.
 BLOCK_LOGITS = {"cpu": 15_000_000, "cuda": 1_200_000_000}
 CACHED_LOGITS = 500_000
+NONE_IGNORED = -1
 
 
 def decoder_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, ignored: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ulmfit.nn.bpt3c import Reading
 from ulmfit.nn.dropout import dropped
-from ulmfit.nn.pooling import concat_pool
+from ulmfit.nn.pooling import POOLED_STATES, Pooling, pool
 
 WIDTH = 256
 GAIN = 10  # brings the entries of unit vectors, and differences between cosines, to about unit size
@@ -18,10 +18,9 @@ SHARPNESS_PACE = 20  # a few numbers that must move far, at the head's learning 
 
 
 class Alignment(nn.Module):
-    features = 4 * 3 * WIDTH
-
-    def __init__(self, widths: list[int]) -> None:
+    def __init__(self, widths: list[int], pooling: Pooling) -> None:
         super().__init__()
+        self.pooling, self.features = pooling, 4 * POOLED_STATES[pooling] * WIDTH
         self.sharpness = nn.Parameter(torch.zeros(len(widths)))
         self.project = nn.Linear(sum(widths), WIDTH)
         self.compare = nn.Linear(4 * WIDTH + 2 * len(widths), WIDTH)
@@ -49,9 +48,8 @@ class Alignment(nn.Module):
             [cosines.masked_fill(padding, -1).amax(-1), (cosines * attention).sum(-1)], dim=1
         ).transpose(-1, -2)
         evidence = [ours, found, (ours - found).abs(), ours * found, (GAIN * (closeness - 0.5)).to(ours.dtype)]
-        return concat_pool(
-            functional.gelu(_linear(self.compare, torch.cat(evidence, dim=-1))).transpose(0, 1), our_real
-        )
+        compared = functional.gelu(_linear(self.compare, torch.cat(evidence, dim=-1)))
+        return pool(self.pooling, compared.transpose(0, 1), our_real)
 
 
 def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ def kept_from(lengths: Any, span: int) -> Any:
 
 def read(encoder: Encoder, texts: Texts, draw: Draw, span: int) -> Reading:
     """Keeps the outputs of at most the last `span` tokens of each text, and a summary of the others."""
-    device, lengths, chunk = encoder.embedding.device, texts.lengths(), math.ceil(span / CHUNKS_IN_SPAN)
+    device, lengths, chunk = encoder.device, texts.lengths(), math.ceil(span / CHUNKS_IN_SPAN)
     starts = kept_from(lengths, span)
     state = encoder.zero_state(len(lengths))
     earlier = Summary.empty(len(lengths), encoder.architecture.width, device)

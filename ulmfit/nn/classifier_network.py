@@ -1,5 +1,6 @@
 """The encoder under a head of two linear blocks: over pooled outputs for one text, over their alignment for a pair."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,9 +10,9 @@ from torch.nn import functional
 
 from ulmfit.nn.alignment import Alignment
 from ulmfit.nn.bpt3c import Reading, read
-from ulmfit.nn.dropout import Dropout, dropped
+from ulmfit.nn.dropout import NO_DROPOUT, Dropout, dropped
 from ulmfit.nn.encoder import Encoder
-from ulmfit.nn.pooling import concat_pool
+from ulmfit.nn.pooling import POOLED_STATES, Pooling, pool
 from ulmfit.settings import About
 from ulmfit.text.batches import Texts
 
@@ -22,6 +23,7 @@ INNER_DROPOUT = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Head:
+    pooling: Annotated[Pooling, About("concat: the last, largest and mean output; or last")] = "concat"
     width: Annotated[int, About("between its two linear blocks", at_least=1)] = 128
     span: Annotated[
         int, About("gradients, and a pair's alignment, cover at most a text's last so many tokens", at_least=8)
@@ -32,7 +34,11 @@ class LinearBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.norm, self.linear = nn.BatchNorm1d(inputs), nn.Linear(inputs, outputs)
-        self._batches = 0
+        self._batches, self._least_momentum = 0, NORM_MOMENTUM
+
+    def restart_statistics(self) -> None:
+        """From here on, batch norm keeps the plain mean over the batches that it sees."""
+        self._batches, self._least_momentum = 0, 0
 
     def forward(self, features: Tensor, dropout: float) -> Tensor:
         # The statistics of a row or two would erase the features, so such a batch takes the running ones.
@@ -40,7 +46,7 @@ class LinearBlock(nn.Module):
         if self.norm.training:
             # A plain mean at first: the initial statistics would outlast a short run, and spoil its predictions.
             self._batches += 1
-            self.norm.momentum = max(NORM_MOMENTUM, 1 / self._batches)
+            self.norm.momentum = max(self._least_momentum, 1 / self._batches)
         outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
         return outputs
 
@@ -48,17 +54,26 @@ class LinearBlock(nn.Module):
 class ClassifierNetwork(nn.Module):
     def __init__(self, encoder: Encoder, head: Head, texts: int, outputs: int) -> None:
         super().__init__()
-        self.encoder, self.span = encoder, head.span
-        self.alignment = Alignment(encoder.architecture.widths()) if texts == 2 else None
-        self.first_block = LinearBlock(
-            Alignment.features if self.alignment else 3 * encoder.architecture.width, head.width
-        )
+        self.encoder, self.span, self.pooling = encoder, head.span, head.pooling
+        self.alignment = Alignment(encoder.architecture.widths(), head.pooling) if texts == 2 else None
+        pooled = POOLED_STATES[head.pooling] * encoder.architecture.width
+        self.first_block = LinearBlock(self.alignment.features if self.alignment else pooled, head.width)
         self.second_block = LinearBlock(head.width, outputs)
 
     def layer_groups(self) -> list[list[nn.Parameter]]:
         """From the bottom up: the embedding, each layer, the head."""
         head = [parameter for name, parameter in self.named_parameters() if not name.startswith("encoder.")]
-        return [[self.encoder.embedding], *(list(layer.parameters()) for layer in self.encoder.layers), head]
+        return [self.encoder.embedding_weights(), *(list(layer.parameters()) for layer in self.encoder.layers), head]
+
+    @torch.no_grad()
+    def refresh_statistics(self, batches: Iterable[list[Texts]], dtype: torch.dtype) -> None:
+        """Measures batch norm's statistics anew, for weights that never took a step themselves."""
+        self.first_block.restart_statistics()
+        self.second_block.restart_statistics()
+        self.train()
+        for texts in batches:
+            self(texts, NO_DROPOUT, dtype)
+        self.eval()
 
     def forward(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> Tensor:
         draw = self.encoder.draw(len(texts[0].rows), dropout, dtype)
@@ -69,7 +84,7 @@ class ClassifierNetwork(nn.Module):
             features = self.alignment(*readings, dropout.rate("output"))
         else:
             depths, real, earlier = readings[0]
-            features = concat_pool(depths[-1], real, earlier)
+            features = pool(self.pooling, depths[-1], real, earlier)
         hidden = functional.relu(self.first_block(features, dropout.rate("output")))
         outputs: Tensor = self.second_block(hidden, INNER_DROPOUT if dropout.multiplier else 0)
         return outputs

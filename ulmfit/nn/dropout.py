@@ -1,4 +1,4 @@
-"""AWD-LSTM's five dropouts. Each is a mask drawn once for a batch, and so constant in time."""
+"""AWD-LSTM's five dropouts. Each is variational: a mask drawn once for a batch, and so constant in time."""
 
 import math
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class Dropout:
     weight: Annotated[float, About("the hidden-to-hidden weights", at_least=0, below=1)] = 0.2
     hidden: Annotated[float, About("between layers", at_least=0, below=1)] = 0.15
     output: Annotated[float, About("the last layer's output", at_least=0, below=1)] = 0.1
+    variational: Annotated[bool, About("false: input, hidden and output get a new mask at each step")] = True
 
     def rate(self, site: Site) -> float:
         return min(HIGHEST_RATE, self.multiplier * float(getattr(self, site)))

@@ -1,16 +1,21 @@
 """The AWD-LSTM encoder: an embedding and a stack of LSTM layers that ends as wide as it starts."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ulmfit.errors import UserError
 from ulmfit.kernels.lstm import State, Weights, lstm
+from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
+
+BAND_SHARES = (1 / 15, 1 / 3)  # of WikiText-103's words, these come near the published cutoffs of 20,000 and 60,000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +23,27 @@ class Architecture:
     width: Annotated[int, About("of the embeddings and the last layer", at_least=1)] = 400
     hidden: Annotated[int, About("of the other layers", at_least=1)] = 1152
     layers: Annotated[int, About("LSTM layers", at_least=1)] = 3
+    embedding: Annotated[Literal["full", "adaptive"], About("full, or adaptive: narrower for rarer tokens")] = "full"
+    softmax: Annotated[Literal["full", "adaptive"], About("full, or adaptive: tied to adaptive embeddings")] = "full"
+    cutoffs: Annotated[
+        tuple[int, ...], About("adaptive: the ranks at which bands start; []: by the vocabulary's size", at_least=1)
+    ] = ()
+    shrink: Annotated[int, About("adaptive: each band is this many times narrower than the last", at_least=1)] = 4
+
+    def for_vocabulary(self, size: int) -> "Architecture":
+        """With its cutoffs filled in. It refuses what cannot be built."""
+        if self.embedding == "full":
+            if self.softmax == "adaptive":
+                raise UserError(
+                    "The adaptive softmax shares adaptive embeddings. Set architecture.embedding: adaptive."
+                )
+            return self
+        cutoffs = self.cutoffs or tuple(math.ceil(size * share) for share in BAND_SHARES)
+        if any(start >= end for start, end in itertools.pairwise([*cutoffs, size])):
+            raise UserError(
+                f"architecture.cutoffs {list(cutoffs)} must rise, and stay below the vocabulary's size, {size:,}."
+            )
+        return replace(self, cutoffs=cutoffs)
 
     def widths(self) -> list[int]:
         """Of the embeddings, then of each layer's output."""
@@ -31,6 +57,7 @@ class Draw:
     weights: list[Weights]
     word_mask: Tensor | None  # (vocabulary, 1)
     input_masks: list[Tensor | None]  # (rows, width), for each layer
+    input_rates: list[float]  # of ordinary dropout, which draws its masks as it reads
 
     def select(self, rows: Tensor) -> "Draw":
         return replace(self, input_masks=[None if mask is None else mask[rows] for mask in self.input_masks])
@@ -51,9 +78,25 @@ class Layer(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, vocabulary_size: int, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
-        self.embedding = nn.Parameter(torch.empty(vocabulary_size, architecture.width).uniform_(-0.1, 0.1))
+        self.vocabulary_size, self.architecture = vocabulary_size, architecture.for_vocabulary(vocabulary_size)
+        self.embedding: nn.Parameter | AdaptiveEmbedding = (
+            AdaptiveEmbedding(vocabulary_size, architecture.width, self.architecture.cutoffs, architecture.shrink)
+            if architecture.embedding == "adaptive"
+            else nn.Parameter(torch.empty(vocabulary_size, architecture.width).uniform_(-0.1, 0.1))
+        )
         self.layers = nn.ModuleList(itertools.starmap(Layer, itertools.pairwise(architecture.widths())))
+
+    @property
+    def device(self) -> torch.device:
+        return self.stack()[0].bias.device
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        if isinstance(self.embedding, AdaptiveEmbedding):
+            return self.embedding.forward(tokens)
+        return functional.embedding(tokens, self.embedding)
+
+    def embedding_weights(self) -> list[nn.Parameter]:
+        return list(self.embedding.parameters()) if isinstance(self.embedding, AdaptiveEmbedding) else [self.embedding]
 
     def stack(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
@@ -62,27 +105,25 @@ class Encoder(nn.Module):
         return [matrix for layer in self.stack() for matrix in (layer.weight_ih, layer.weight_hh)]
 
     def zero_state(self, rows: int) -> list[State]:
-        zeros = self.embedding.new_zeros
+        zeros = self.stack()[0].bias.new_zeros
         return [State(zeros(rows, units), zeros(rows, units)) for units in self.architecture.widths()[1:]]
 
     def draw(self, rows: int, dropout: Dropout, dtype: torch.dtype) -> Draw:
         weights = [layer.draw(dropout.rate("weight"), dtype) for layer in self.stack()]
+        rates = [dropout.rate("hidden" if depth else "input") for depth in range(len(weights))]
         input_masks = [
-            draw_mask((rows, layer.input.shape[1]), dropout.rate("hidden" if depth else "input"), layer.input)
-            for depth, layer in enumerate(weights)
+            draw_mask((rows, layer.input.shape[1]), rate * dropout.variational, layer.input)
+            for rate, layer in zip(rates, weights, strict=True)
         ]
-        return Draw(
-            weights, draw_mask((len(self.embedding), 1), dropout.rate("embedding"), self.embedding), input_masks
-        )
+        word_mask = draw_mask((self.vocabulary_size, 1), dropout.rate("embedding"), self.stack()[0].bias)
+        return Draw(weights, word_mask, input_masks, [rate * (not dropout.variational) for rate in rates])
 
     def forward(self, tokens: Tensor, state: list[State], draw: Draw) -> tuple[list[Tensor], list[State]]:
         """For `tokens` of shape (time, rows): the embeddings and each layer's outputs, and the final state."""
-        words = masked(
-            functional.embedding(tokens, self.embedding), None if draw.word_mask is None else draw.word_mask[tokens]
-        )
+        words = masked(self.embed(tokens), None if draw.word_mask is None else draw.word_mask[tokens])
         depths, new_state = [words.to(draw.weights[0].input.dtype)], []
-        for weights, mask, start in zip(draw.weights, draw.input_masks, state, strict=True):
-            outputs, end = lstm(masked(depths[-1], mask), weights, start)
+        for weights, mask, rate, start in zip(draw.weights, draw.input_masks, draw.input_rates, state, strict=True):
+            outputs, end = lstm(dropped(masked(depths[-1], mask), rate), weights, start)
             depths.append(outputs)
             new_state.append(end)
         return depths, new_state

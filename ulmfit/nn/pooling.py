@@ -1,9 +1,12 @@
 """Concat pooling: the last, the largest and the mean output of each text, in float32."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+
+Pooling = Literal["concat", "last"]
+POOLED_STATES = {"concat": 3, "last": 1}
 
 
 class Summary(NamedTuple):
@@ -35,3 +38,7 @@ def concat_pool(outputs: Tensor, real: Tensor, earlier: Summary | None = None) -
     last_step = (real * torch.arange(steps, device=real.device)[:, None]).amax(0)
     last = outputs.gather(0, last_step[None, :, None].expand(1, rows, width))[0]
     return torch.cat([last.float(), summary.largest, summary.total / summary.steps], dim=1)
+
+
+def pool(pooling: Pooling, outputs: Tensor, real: Tensor, earlier: Summary | None = None) -> Tensor:
+    return concat_pool(outputs, real, earlier)[:, : POOLED_STATES[pooling] * outputs.shape[2]]

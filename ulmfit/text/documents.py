@@ -35,6 +35,11 @@ class Documents:
     def lengths(self) -> Integers:
         return np.diff(self.offsets)
 
+    def counts(self, vocabulary_size: int) -> Integers:
+        """Of each token. The ids are read in chunks, since counting makes a wider copy of them."""
+        chunks = np.array_split(self.ids, len(self.ids) // 2**22 + 1)
+        return np.asarray(sum(np.bincount(chunk, minlength=vocabulary_size) for chunk in chunks))
+
     def at(self, documents: Integers, positions: Integers, direction: Direction) -> Integers:
         """The token at each position of each document, as read in `direction`."""
         index = self.offsets[documents] + positions

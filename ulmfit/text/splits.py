@@ -79,6 +79,13 @@ def strata(labels: np.ndarray, task: Task) -> np.ndarray:
     return np.array([min(row, key=lambda name: (counts[name], name), default="") for row in labels], object)
 
 
+def stratified_order(strata: NDArray[np.generic], seed: int) -> NDArray[np.intp]:
+    """A random order that starts with a row of each stratum, and whose every beginning has them in proportion."""
+    shuffled = pd.Series(strata).sample(frac=1, random_state=np.random.default_rng(seed))
+    by_stratum = shuffled.groupby(shuffled)
+    return np.asarray((by_stratum.cumcount() / by_stratum.transform("size")).sort_values(kind="stable").index)
+
+
 def stratified_holdout(
     hashes: NDArray[np.float64], strata: NDArray[np.generic], share: float, small_share: float = 0
 ) -> NDArray[np.bool_]:

@@ -1,4 +1,7 @@
-"""A sentencepiece unigram tokenizer: NFKC with case folding, digits split, and bytes for what it has never seen."""
+"""A tokenizer of subwords, or of whole words.
+
+Subwords are sentencepiece's unigram pieces: NFKC with case folding, digits split, and bytes for what was never seen.
+"""
 
 import hashlib
 import io
@@ -6,12 +9,13 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import sentencepiece
 
 from ulmfit.errors import UserError
 from ulmfit.settings import About
+from ulmfit.text.words import HEADER, Words, learn_words
 
 UNKNOWN, PAD, START, END = range(4)
 TOKENIZER_FILE = "tokenizer.model"
@@ -21,11 +25,15 @@ EXCERPT_CHARACTERS = 1000
 @dataclass(frozen=True, kw_only=True)
 class TokenizerTraining:
     SMALLEST: ClassVar[int] = 400
+    unit: Annotated[
+        Literal["subword", "word", "spaced_word"], About("subword, word, or spaced_word: what stands between spaces")
+    ] = "subword"
     vocabulary_size: Annotated[int, About("pieces; fewer if the text is too small for them", at_least=SMALLEST)] = (
         16_384
     )
     excerpts: Annotated[
-        int, About(f"learn from this many random excerpts of up to {EXCERPT_CHARACTERS} characters", at_least=1)
+        int,
+        About(f"learn subwords from this many random excerpts of up to {EXCERPT_CHARACTERS} characters", at_least=1),
     ] = 50_000
 
 
@@ -33,8 +41,11 @@ class Tokenizer:
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
         self.fingerprint = hashlib.sha256(serialized).hexdigest()
-        self._processor = sentencepiece.SentencePieceProcessor()
-        self._processor.load_from_serialized_proto(serialized)
+        self.words = Words(serialized) if serialized.startswith(HEADER) else None
+        self._processor: Any = self.words
+        if not self.words:
+            self._processor = sentencepiece.SentencePieceProcessor()
+            self._processor.load_from_serialized_proto(serialized)
 
     def __len__(self) -> int:
         return len(self._processor)
@@ -66,13 +77,15 @@ class Tokenizer:
             raise UserError(f"There is no folder {folder}. Name a model's folder.")
         try:
             return cls((folder / TOKENIZER_FILE).read_bytes())
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, UnicodeDecodeError) as error:
             raise UserError(
                 f"{folder} is not a whole model folder: its {TOKENIZER_FILE} is missing or damaged."
             ) from error
 
 
 def train_tokenizer(texts: Iterable[str], settings: TokenizerTraining) -> Tokenizer:
+    if settings.unit != "subword":
+        return Tokenizer(learn_words(texts, settings.vocabulary_size, spaced=settings.unit == "spaced_word"))
     serialized = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(

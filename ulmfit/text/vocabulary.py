@@ -12,6 +12,7 @@ import numpy as np
 
 from ulmfit.settings import About
 from ulmfit.text.tokenizer import Tokenizer, TokenizerTraining, sample_excerpts, train_tokenizer
+from ulmfit.text.words import Words, listed
 
 Piece = tuple[str, float]  # with its log-probability
 
@@ -19,7 +20,7 @@ SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # as pieces spell it
 WORD = re.compile(rf"{SPACE}[^\W\d_]{{2,28}}(?![^\W\d_])")
 SAMPLED_EXCERPTS = 20_000
 SAMPLED_CHARACTERS = 2_000_000
-FEWEST_CHARACTER_USES = 2
+FEWEST_CHARACTER_USES = FEWEST_WORD_USES = 2
 # A longer piece has to be learnt anew, where its parts may be known. The bar rises in steps, because dropping a rare
 # piece gives its uses to shorter ones.
 FEWEST_PIECE_USES = (2, 5, 10)
@@ -32,12 +33,14 @@ _NO_LEADING_SPACE = b"\x1a\x04\x18\x00\x20\x00"  # normalizer_spec {add_dummy_pr
 class Growth:
     pieces: Annotated[int, About("are added at most; 0 never adds any", at_least=0)] = 8000
     least_saving: Annotated[
-        float, About("they are added if they spare this share of the text's tokens", at_least=0, below=1)
+        float, About("subwords are added if they spare this share of the text's tokens", at_least=0, below=1)
     ] = 0.15
 
 
 def grown_tokenizer(tokenizer: Tokenizer, texts: Iterable[str], settings: Growth) -> Tokenizer:
     """`tokenizer` itself if it cuts `texts` well enough. Its own pieces always keep their ids."""
+    if tokenizer.words:
+        return Tokenizer(tokenizer.serialized + listed(_new_words(tokenizer.words, texts, settings.pieces)))
     sample = sample_excerpts(texts, SAMPLED_EXCERPTS)
     sample = sample[:: sum(map(len, sample)) // SAMPLED_CHARACTERS + 1]
     before = _uses(tokenizer, sample).sum()
@@ -54,9 +57,16 @@ def grown_tokenizer(tokenizer: Tokenizer, texts: Iterable[str], settings: Growth
 
 
 def replaced_pieces(earlier: Tokenizer, grown: Tokenizer) -> list[list[int]]:
-    """For each added piece, the ids that `earlier` cuts it into."""
+    """For each added piece, the ids that `earlier` cuts it into. An added word has none."""
+    if earlier.words:
+        return [[] for _ in range(len(earlier), len(grown))]
     added = [piece.replace(SPACE, " ") for piece in grown.pieces()[len(earlier) :]]
     return [ids[1:] for ids in Tokenizer(earlier.serialized + _NO_LEADING_SPACE).encode(added)]
+
+
+def _new_words(known: Words, texts: Iterable[str], count: int) -> list[str]:
+    unknown = Counter(word for text in texts for word in known.split(text) if word not in known)
+    return [word for word, uses in unknown.most_common(count) if uses >= FEWEST_WORD_USES]
 
 
 def _new_pieces(tokenizer: Tokenizer, texts: list[str], count: int) -> list[Piece]:

@@ -4,7 +4,9 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -13,10 +15,11 @@ from torch import Tensor, nn
 
 from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
-from ulmfit.kernels.graph import GraphedStep
+from ulmfit.kernels.graph import graphed
+from ulmfit.training.averaging import Average, copied_weights
 from ulmfit.training.optimizer import Optimizer
 from ulmfit.training.reports import Listener, Report
-from ulmfit.training.schedules import slanted_triangle
+from ulmfit.training.schedules import rate_share
 from ulmfit.training.settings import Training
 from ulmfit.training.unfreezing import thaw, thawed_groups
 
@@ -44,7 +47,9 @@ class Lesson(Generic[Batch]):
     losses: Callable[[Batch], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
     validate: Callable[[], dict[str, float]]  # empty where there is nothing to validate on
     merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
-    graphable: bool = False  # batches are tensors of one shape, and `losses` never waits for the GPU
+    pace: Callable[[Batch], float] = lambda _: 1  # scales a batch's learning rate
+    refresh: Callable[[], None] = lambda: None  # brings statistics up to date with averaged weights
+    graphable: bool = False  # batches are tensors of a few shapes, and `losses` never waits for the GPU
 
 
 def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Listener) -> dict[str, float]:
@@ -64,33 +69,40 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
         optimizer.descend(objective)
         return loss.detach()
 
+    def validate() -> dict[str, float]:
+        lesson.network.eval()
+        with meter.paused():
+            return lesson.validate()
+
     torch.manual_seed(settings.seed)
-    # A run that is cut short must still reach the lower groups.
-    thaw_epochs = settings.thaw_epochs * min(1, lesson.epochs)
-    thawed, best_scores, best_weights = 0, dict[str, float](), None
+    average = Average(lesson.network, settings.averaging, steps, plan[0] if plan else 0)
+    thawed_at = partial(thawed_groups, settings.unfreezing, len(groups), settings.thaw_epochs, lesson.epochs)
+    thawed, best_scores, best_weights = None, dict[str, float](), None
     for epoch, count in enumerate(plan):
-        lesson.network.train()
-        meter.resume()
         epoch_batches = batches(epoch)
+        lesson.network.train()
         for index, batch in enumerate(itertools.islice(epoch_batches, count)):
-            if thawed != (thawed := thawed_groups(epoch + index / len(epoch_batches), thaw_epochs, len(groups))):
+            if thawed != (thawed := thawed_at(epoch + index / len(epoch_batches))):
                 thaw(groups, thawed)
-                run = GraphedStep(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
-            share = slanted_triangle(meter.step, steps, settings.cut_fraction, settings.rate_ratio)
-            optimizer.scale_rates(share)
+                run = graphed(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
+            share = rate_share(settings.schedule, meter.step, steps, settings.cut_fraction, settings.rate_ratio)
+            optimizer.scale_rates(share * lesson.pace(batch))
             meter.count(
                 run(batch), lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count
             )
-        lesson.network.eval()
-        if scores := lesson.validate():
-            meter.report({f"validation_{name}": value for name, value in scores.items()})
+            if average.awaits_check(meter.step):
+                average.check(lesson.merit(validate()))
+                lesson.network.train()
+            average.update(meter.step)
+        with average.applied(lesson.refresh):
+            if scores := validate():
+                meter.report({f"validation_{name}": value for name, value in scores.items()} | average.facts())
             if not best_scores or lesson.merit(scores) >= lesson.merit(best_scores):
-                best_scores = scores
-                best_weights = {name: value.clone() for name, value in lesson.network.state_dict().items()}
+                best_scores, best_weights = scores, copied_weights(lesson.network)
     if best_weights is not None:
         lesson.network.load_state_dict(best_weights)
     _require_finite(all(parameter.isfinite().all() for parameter in lesson.network.parameters()), meter.step)
-    thaw(groups, len(groups))
+    thaw(groups, range(len(groups)))
     lesson.network.eval()
     return best_scores or lesson.validate()
 
@@ -102,11 +114,14 @@ class _Meter:
         self._name, self._steps, self._listener = name, steps, listener
         self._interval = min(MOST_STEPS_BETWEEN_REPORTS, math.ceil(steps / REPORTS))
         self._losses: list[Tensor] = []
-        self._seconds = 0.0
+        self._started, self._seconds = time.perf_counter(), 0.0
         self.step = self._tokens = 0
 
-    def resume(self) -> None:
-        self._started = time.perf_counter() - self._seconds
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._started += time.perf_counter() - began
 
     def count(self, loss: Tensor, tokens: int, learning_rate: float, ends_epoch: bool) -> None:
         self.step += 1

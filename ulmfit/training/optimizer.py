@@ -1,4 +1,4 @@
-"""AdamW, and optionally Muon, with a learning rate for each layer group.
+"""AdamW, Muon or plain SGD, with a learning rate for each layer group.
 
 Rates and step counts are tensors on the device, so that a CUDA graph can hold the update while the schedule moves on.
 """
@@ -24,8 +24,9 @@ class Optimizer:
             discriminative_rates(settings.learning_rate, settings.layer_decay, len(groups)), device=runtime.device
         )
         self._rates = self._peaks.clone()
-        self._momenta = {parameter: torch.zeros_like(parameter) for parameter in self._parameters}
-        adaptive = [parameter for parameter in self._parameters if parameter not in self._muon]
+        stateful = [] if settings.optimizer == "sgd" else self._parameters
+        self._momenta = {parameter: torch.zeros_like(parameter) for parameter in stateful}
+        adaptive = [parameter for parameter in stateful if parameter not in self._muon]
         self._squares = {parameter: torch.zeros_like(parameter) for parameter in adaptive}
         self._steps = {parameter: parameter.new_zeros(()) for parameter in adaptive}
 
@@ -45,11 +46,12 @@ class Optimizer:
 
     def _update(self, parameter: nn.Parameter, gradient: Tensor, rate: Tensor) -> None:
         decay = self._settings.weight_decay if parameter.ndim > 1 else 0.0
-        momentum = self._momenta[parameter]
         if parameter in self._muon:
-            parameter.sub_(muon_update(gradient, momentum, self._dtype).add_(parameter, alpha=decay).mul_(rate))
+            gradient = muon_update(gradient, self._momenta[parameter], self._dtype)
+        if parameter not in self._squares:
+            parameter.sub_(gradient.add_(parameter, alpha=decay).mul_(rate))
             return
-        beta1, beta2 = self._settings.betas
+        momentum, (beta1, beta2) = self._momenta[parameter], self._settings.betas
         adamw(
             [parameter], [gradient], [momentum], [self._squares[parameter]], [], [self._steps[parameter]],
             fused=True, amsgrad=False, beta1=beta1, beta2=beta2, lr=rate, weight_decay=decay, eps=1e-8, maximize=False,

@@ -5,6 +5,11 @@ from typing import Annotated, Literal
 
 from ulmfit.nn.dropout import Dropout
 from ulmfit.settings import About
+from ulmfit.training.averaging import Averaging
+from ulmfit.training.schedules import Schedule
+from ulmfit.training.unfreezing import Unfreezing
+
+Descent = Literal["adamw", "muon", "sgd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,21 +20,22 @@ class Training:
         int, About("little data gets fewer rows in a batch, to give an epoch this many steps", at_least=1)
     ] = 32
     optimizer: Annotated[
-        Literal["adamw", "muon"], About("muon: on each gate's block of the LSTM, with AdamW elsewhere")
+        Descent, About("adamw, sgd, or muon: on each gate's block of the LSTM, with AdamW elsewhere")
     ] = "adamw"
     learning_rate: Annotated[float, About("the top layer group's peak", above=0)]
-    layer_decay: Annotated[float, About("discriminative rates: each lower group's is divided by this", at_least=1)] = (
-        1.0
-    )
+    layer_decay: Annotated[
+        float, About("discriminative rates: each lower group's is divided by this; 1 is off", at_least=1)
+    ] = 1.0
+    schedule: Annotated[Schedule, About("slanted_triangle, cosine or constant")] = "slanted_triangle"
     cut_fraction: Annotated[
         float, About("slanted triangle: the share of steps in which the rate rises", at_least=0, below=1)
     ] = 0.1
-    rate_ratio: Annotated[float, About("slanted triangle: the peak rate over the lowest", at_least=1)] = 32.0
-    thaw_epochs: Annotated[
-        float, About("gradual unfreezing: epochs until the next group thaws; 0 trains all at once", at_least=0)
-    ] = 0.0
+    rate_ratio: Annotated[float, About("slanted triangle and cosine: the peak rate over the lowest", at_least=1)] = 32.0
+    unfreezing: Annotated[Unfreezing, About("all, last (the top group alone), gradual or chain_thaw")] = "all"
+    thaw_epochs: Annotated[float, About("gradual and chain_thaw: epochs until the next group thaws", at_least=0)] = 1.0
     betas: Annotated[tuple[float, float], About("AdamW's", at_least=0, below=1)] = (0.9, 0.99)
     weight_decay: Annotated[float, About("decoupled, on matrices only", at_least=0)] = 0.01
     gradient_clip: Annotated[float, About("the largest norm of the whole gradient", above=0)] = 0.25
     dropout: Annotated[Dropout, About("AWD-LSTM's five dropouts")] = Dropout()
+    averaging: Annotated[Averaging, About("of the weights, over the steps")] = Averaging()
     seed: Annotated[int, About("of this stage alone", at_least=0, below=2**63)] = 0

@@ -1,15 +1,35 @@
-"""Gradual unfreezing: the top layer group trains first, and those below join one at a time."""
+"""Which layer groups train when. Groups are numbered from the bottom up."""
+
+from typing import Literal
 
 from torch import nn
 
-
-def thawed_groups(epoch: float, thaw_epochs: float, groups: int) -> int:
-    """How many groups train at `epoch`, which counts from zero and may be a fraction."""
-    return groups if thaw_epochs == 0 else min(groups, 1 + int(epoch / thaw_epochs))
+Unfreezing = Literal["all", "last", "gradual", "chain_thaw"]
 
 
-def thaw(groups: list[list[nn.Parameter]], count: int) -> None:
-    """Lets the top `count` groups train, and freezes the others."""
-    for depth, group in enumerate(reversed(groups)):
+def phases(unfreezing: Unfreezing, groups: int) -> list[range]:
+    """The groups that train in each phase. The last phase runs to the end."""
+    everything, top = range(groups), range(groups - 1, groups)
+    return {
+        "all": [everything],
+        "last": [top],
+        "gradual": [range(lowest, groups) for lowest in reversed(everything)],
+        # Felbo et al. 2017: the new layer, each of the others from the bottom up, and then all.
+        "chain_thaw": [top, *(range(group, group + 1) for group in range(groups - 1)), everything],
+    }[unfreezing]
+
+
+def thawed_groups(unfreezing: Unfreezing, groups: int, thaw_epochs: float, epochs: float, epoch: float) -> range:
+    """At `epoch`, which counts from zero and may be a fraction, in a run of `epochs`."""
+    plan = phases(unfreezing, groups)
+    thaw_epochs *= min(1, epochs)  # a run that is cut short must still reach the lower groups
+    if unfreezing == "chain_thaw":  # until its last phase, the groups have never trained together
+        thaw_epochs = min(thaw_epochs, epochs / len(plan))
+    return plan[min(int(epoch / thaw_epochs), len(plan) - 1)] if thaw_epochs else plan[-1]
+
+
+def thaw(groups: list[list[nn.Parameter]], thawed: range) -> None:
+    """Lets those groups train, and freezes the others."""
+    for number, group in enumerate(groups):
         for parameter in group:
-            parameter.requires_grad_(depth < count)
+            parameter.requires_grad_(number in thawed)
