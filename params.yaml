@@ -28,7 +28,7 @@ pretrain:                       # the general language model
   cut_fraction: 0.05            # slanted triangle: the share of steps in which the rate rises
   rate_ratio: 100.0             # slanted triangle and cosine: the peak rate over the lowest
   unfreezing: all               # all, last (the top group alone), gradual or chain_thaw
-  thaw_epochs: 1.0              # gradual and chain_thaw: epochs until the next group thaws
+  thaw_epochs: auto             # until the next group thaws; auto: one, or less in a short run
   betas: [0.9, 0.99]            # AdamW's
   weight_decay: 0.1             # decoupled, on matrices only
   gradient_clip: 0.25           # the largest norm of the whole gradient
@@ -78,7 +78,7 @@ finetune_lm:                    # the language model, on each target's text
   cut_fraction: 0.1             # slanted triangle: the share of steps in which the rate rises
   rate_ratio: 32.0              # slanted triangle and cosine: the peak rate over the lowest
   unfreezing: gradual           # all, last (the top group alone), gradual or chain_thaw
-  thaw_epochs: 0.03             # gradual and chain_thaw: epochs until the next group thaws
+  thaw_epochs: 0.03             # until the next group thaws; auto: one, or less in a short run
   betas: [0.9, 0.99]            # AdamW's
   weight_decay: 0.01            # decoupled, on matrices only
   gradient_clip: 0.25           # the largest norm of the whole gradient
@@ -115,7 +115,7 @@ finetune_classifier:            # each target's classifier
   cut_fraction: 0.2             # slanted triangle: the share of steps in which the rate rises
   rate_ratio: 32.0              # slanted triangle and cosine: the peak rate over the lowest
   unfreezing: gradual           # all, last (the top group alone), gradual or chain_thaw
-  thaw_epochs: 0.15             # gradual and chain_thaw: epochs until the next group thaws
+  thaw_epochs: 0.15             # until the next group thaws; auto: one, or less in a short run
   betas: [0.8, 0.99]            # AdamW's
   weight_decay: 0.01            # decoupled, on matrices only
   gradient_clip: 1.0            # the largest norm of the whole gradient

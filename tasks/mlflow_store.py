@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 EXPERIMENT = "ulmfit"
+SQLITE = "sqlite:///"
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(MLFLOW_DATABASE)
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{MLFLOW_DATABASE}"
+    return _sqlite_uri(Path(uri.removeprefix(SQLITE))) if uri.startswith(SQLITE) else uri
 
 
 def has_store() -> bool:
@@ -33,12 +35,12 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     embedded = tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{Path.cwd().name}")
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{_home().name}")
     name += suffix
-    WORK.mkdir(exist_ok=True)
-    with FileLock(WORK / "mlflow.lock"):
+    (_home() / WORK).mkdir(exist_ok=True)
+    with FileLock(_home() / WORK / "mlflow.lock"):
         if embedded:
-            if not MLFLOW_DATABASE.exists():
+            if not (_home() / MLFLOW_DATABASE).exists():
                 _create_database()
             follow_move()
         try:
@@ -51,7 +53,7 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
                 f"or a database. Unset it to keep the runs in {MLFLOW_DATABASE}."
             ) from error
         if experiment is None:
-            artifacts = MLFLOW_ARTIFACTS.resolve().as_uri() if embedded else None
+            artifacts = _artifacts_uri() if embedded else None
             # The kind makes MLflow's interface open on the runs, not on its views for chat models.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return client, client.create_experiment(name, artifacts, tags)
@@ -62,9 +64,9 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
 
 def follow_move() -> None:
     """MLflow stores artifacts' absolute paths, and has no call to change them once a workspace has moved."""
-    here = MLFLOW_ARTIFACTS.resolve().as_uri()
+    here = _artifacts_uri()
     moved = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ? AND artifact_location != ?"
-    with closing(sqlite3.connect(MLFLOW_DATABASE, timeout=60)) as database, database:
+    with closing(sqlite3.connect(_home() / MLFLOW_DATABASE, timeout=60)) as database, database:
         for (old,) in database.execute(moved, [f"file:%/{MLFLOW_ARTIFACTS}", here]).fetchall():
             database.execute("UPDATE experiments SET artifact_location = replace(artifact_location, ?, ?)", [old, here])
             database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", [old, here])
@@ -74,12 +76,22 @@ def _create_database() -> None:
     """Under another name, because a database whose creation was cut short can never be opened."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    draft = WORK / "new-mlflow.db"
-    for leftover in WORK.glob(f"{draft.name}*"):
+    draft = _home() / WORK / "new-mlflow.db"
+    for leftover in draft.parent.glob(f"{draft.name}*"):
         leftover.unlink()
-    SqlAlchemyStore(_sqlite_uri(draft), MLFLOW_ARTIFACTS.resolve().as_uri()).engine.dispose()
-    draft.rename(MLFLOW_DATABASE)
+    SqlAlchemyStore(_sqlite_uri(draft), _artifacts_uri()).engine.dispose()
+    draft.rename(_home() / MLFLOW_DATABASE)
 
 
 def _sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{path.resolve().as_posix()}"
+    return SQLITE + (_home() / path).resolve().as_posix()
+
+
+def _artifacts_uri() -> str:
+    return (_home() / MLFLOW_ARTIFACTS).resolve().as_uri()
+
+
+def _home() -> Path:
+    """The workspace. `dvc exp run --temp` works in a copy of it below `.dvc`, and then deletes that."""
+    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    return root if Path.cwd().is_relative_to(root / ".dvc") else Path.cwd()

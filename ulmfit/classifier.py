@@ -45,7 +45,7 @@ class ClassifierTuning(Training):
     layer_decay: float = 1.2
     cut_fraction: float = 0.2
     unfreezing: Unfreezing = "gradual"
-    thaw_epochs: float = 0.15
+    thaw_epochs: float | Literal["auto"] = 0.15
     betas: tuple[float, float] = (0.8, 0.99)
     gradient_clip: float = 1.0
     dropout: Dropout = Dropout(multiplier=0.2, embedding=0.05, input=0.4, weight=0.5, hidden=0.3, output=0.4)

@@ -75,7 +75,7 @@ class LanguageTuning(LanguageTraining):
     learning_rate: float = 4e-3
     layer_decay: float = 1.3
     unfreezing: Unfreezing = "gradual"
-    thaw_epochs: float = 0.03
+    thaw_epochs: float | Literal["auto"] = 0.03
 
 
 @dataclass(frozen=True)

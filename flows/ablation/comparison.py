@@ -84,13 +84,29 @@ class Comparison:
         return cells | {"Failed": f"{failed} of {len(row.results)}" if failed else ""}
 
     def _notes(self) -> Iterator[str]:
+        seeds, stages = len(self.rows()[0].results), [stage for result in self.results for stage in result.stages]
         yield self.study.about.strip()
-        seeds = len(self.rows()[0].results)
         yield f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed."
-        stages = [stage for result in self.results for stage in result.stages]
         yield from (error_meaning(stage.metrics["metric"]) for stage in stages if stage.kind == "finetune_classifier")
+        if "validation_error" in self.measures():
+            yield "The validation rows also choose the epoch, which flatters their error."
         if "seconds" in self.measures():
             yield f"Seconds are of training in {', '.join(changed_kinds(self.study))}."
+        if tokens := max((stage.metrics["tokens"] for stage in stages if stage.kind == "pretrain"), default=0):
+            yield f"Pretraining read up to {tokens:,.0f} tokens."
         # Where the number of labels varies, each row gives its own.
         caveats = [name for name in CAVEATS if name != "few_labels" or self.study.axis != LABELS]
         yield from (stage.metrics[name] for stage in stages for name in caveats if name in stage.metrics)
+        yield from self._without_effect()
+
+    def _without_effect(self) -> Iterator[str]:
+        """A change that never came into play would look like one that is worth nothing."""
+        first_with = dict[str, str]()
+        for trial, stages, _ in self.results:
+            if stages and (first := first_with.setdefault(stages[-1].fingerprint, trial.variant)) != trial.variant:
+                yield f"{trial.variant} gave the very same model as {first}."
+            yield from (
+                f"{trial.name}: averaging never began in {stage.kind}."
+                for stage in stages
+                if 0 in stage.logged("averaged")
+            )

@@ -35,8 +35,10 @@ def run_study(name: str, target: str, seeds: int, jobs: int | None, assignments:
     study, written = load_study(name), read_params()
     link_code(Path())
     trials = plan_trials(study, written, target, seeds, assignments)
-    tell(_notes(trials))
-    jobs = jobs or min(heavy_jobs(parse_params(trial.written).hardware) for trial in trials)
+    settings = [parse_params(trial.written) for trial in trials]
+    if any(params.pretrain.enabled and params.pretrain.random_weights for params in settings):
+        tell(["This study pretrains from random weights. If that takes too long, add --set pretrain.max_tokens=2e6."])
+    jobs = jobs or min(heavy_jobs(params.hardware) for params in settings)
     with flow_session("ablate", "study.lock"):
         SCRATCH.mkdir(exist_ok=True)
         # A killed study's trials may still be at work in their folders, so these get new ones.
@@ -70,20 +72,6 @@ def run_trial(name: str, folder: Path, target: str, experiment: str, processes: 
     variables = {"MLFLOW_TRACKING_URI": tracking_uri(), "MLFLOW_EXPERIMENT_NAME": experiment, TRIAL_VARIABLE: name}
     done = processes.run([worker.__name__, target], log.hear, heavy=True, folder=folder, variables=variables)
     return done or log.failure(name)
-
-
-def _notes(trials: Sequence[Trial]) -> list[str]:
-    notes, seen = [], dict[str, Trial]()
-    for trial in (trial for trial in trials if trial.seed == 0):
-        settings = trial.settings()
-        if (first := seen.setdefault(repr(settings), trial)).variant != trial.variant:
-            notes.append(f"{trial.variant!r} has the same settings as {first.variant!r} in this workspace.")
-        if settings["pretrain.enabled"] and settings["pretrain.random_weights"]:
-            notes.append(
-                f"This study pretrains on {settings['corpus.path']}. "
-                "If that takes too long, add --set pretrain.max_tokens=2e6."
-            )
-    return list(dict.fromkeys(notes))
 
 
 def _result(study: Study, trial: Trial, folder: Path) -> Result:

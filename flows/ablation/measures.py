@@ -18,6 +18,7 @@ MEASURES = {
     "test_error": Measure("Test error", ".2f"),
     "pretrain_perplexity": Measure("Pretrained perplexity", ",.1f"),
     "finetune_lm_perplexity": Measure("Tuned perplexity", ",.1f"),
+    "pretrain_bits_per_byte": Measure("Pretrained bits per byte", ".3f"),
     "pretrain_speed": Measure("Pretraining tokens/s", ",.0f"),
     "finetune_lm_speed": Measure("Tuning tokens/s", ",.0f"),
     "finetune_classifier_speed": Measure("Classifier tokens/s", ",.0f"),
@@ -36,6 +37,14 @@ class Finished(NamedTuple):
     metrics: dict[str, Any]
     run: Any  # in MLflow; None if it trained nothing, or its record is gone
 
+    def logged(self, key: str) -> list[float]:
+        """The last value for each direction."""
+        if self.metrics.get("tokens") == 0:
+            return []
+        if self.run is None:
+            return [math.nan]
+        return [value for name, value in self.run.data.metrics.items() if name.rpartition("/")[2] == key]
+
 
 def measured(stages: Sequence[Finished], timed_kinds: Sequence[str]) -> dict[str, float]:
     """`MEASURES`, and the classifier's other scores. What a trial does not have is NaN. Directions are averaged."""
@@ -49,12 +58,13 @@ def measured(stages: Sequence[Finished], timed_kinds: Sequence[str]) -> dict[str
     values = {
         "validation_error": _error(mean("finetune_classifier", f"validation_{metric}"), metric),
         "test_error": _error(mean("evaluate", metric), metric),
-        "seconds": sum(sum(_logged(stage, "seconds")) for kind in timed_kinds for stage in of_kind[kind]),
+        "pretrain_bits_per_byte": mean("pretrain", "validation_bits_per_byte"),
+        "seconds": sum(sum(stage.logged("seconds")) for kind in timed_kinds for stage in of_kind[kind]),
     }
     values |= {key: mean("pretrain", key) for key in ("weights", "embedding_weights")}
     values |= {f"{kind}_perplexity": mean(kind, "validation_perplexity") for kind in ("pretrain", "finetune_lm")}
     for kind in TRAINING_KINDS:
-        speeds = [speed for stage in of_kind[kind] for speed in _logged(stage, "tokens_per_second")]
+        speeds = [speed for stage in of_kind[kind] for speed in stage.logged("tokens_per_second")]
         values[f"{kind}_speed"] = fmean(speeds or [math.nan])
     return _numbers(validation) | {f"test_{key}": value for key, value in _numbers(test).items()} | values
 
@@ -65,15 +75,6 @@ def error_meaning(metric: str) -> str:
 
 def _error(score: float, metric: str) -> float:
     return score if metric == "rmse" else 100 * (1 - score)
-
-
-def _logged(stage: Finished, key: str) -> list[float]:
-    """The last value for each direction."""
-    if stage.metrics.get("tokens") == 0:
-        return []
-    if stage.run is None:
-        return [math.nan]
-    return [value for name, value in stage.run.data.metrics.items() if name.rpartition("/")[2] == key]
 
 
 def _numbers(metrics: Mapping[str, Any]) -> dict[str, float]:

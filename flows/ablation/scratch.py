@@ -19,7 +19,9 @@ def create_scratch(folder: Path, written: dict[str, Any], cache: dict[str, Any])
     link_code(folder)
     written = copy.deepcopy(written)
     sources = [(target["source"], "path") for target in written["targets"].values()]
-    for section, key in [(written, "start"), (written["corpus"], "path"), *sources]:
+    inputs = [(written, "start"), (written["corpus"], "path"), *sources]
+    # One input may lie inside another, which must then be linked first.
+    for section, key in sorted(inputs, key=lambda entry: len(Path(entry[0][entry[1]]).parts)):
         section[key] = _reachable(section[key], folder)
     YAML().dump(written, folder / PARAMS)
     shutil.copyfile("dvc.yaml", folder / "dvc.yaml")

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ from ulmfit.settings import nested, override
 TUNINGS = ("finetune_lm", "finetune_classifier")
 PRETRAINING_SECTIONS = {"start", "corpus", "tokenize", "pretrain"}
 LABELS = "source.most_labels"
+SWITCHES = {
+    "pretrain.architecture.": "pretrain.random_weights",
+    "pretrain.": "pretrain.enabled",
+    "tokenize.": "tokenize.train",
+}
 
 
 @dataclass(frozen=True)
@@ -56,20 +62,38 @@ def plan_trials(study: Study, written: Any, target: str, seeds: int, assignments
     """Refuses any that cannot run, before one has begun. A variant's seeds are neighbours, since they share least."""
     if target not in parse_params(written).targets:
         raise UserError(f"This workspace has no target {target!r}. {suggestion(target, written['targets'])}")
-    base = _changed(written | {"targets": {target: written["targets"][target]}}, study.shared)
-    base = _changed(base, as_changes(dict(map(parsed, assignments)), "--set"))
+    written = written | {"targets": {target: written["targets"][target]}}
+    common = [study.shared, as_changes(dict(map(parsed, assignments)), "--set")]
     trials = []
     for variant, changes in study.variants.items():
         try:
-            own = _changed(base, changes)
+            own = reduce(_changed, [_size_of_start(written, changes), *common, changes], written)
             for point in _points(study, own):
-                at_point = _changed(own, as_changes({study.axis: point} if study.axis else {}, "across"))
-                require_usable(parse_params(at_point))
-                trial = Trial(variant, point, 0, at_point)
+                across = as_changes({study.axis: point} if study.axis else {}, "across")
+                trial = Trial(variant, point, 0, _changed(own, across))
+                require_usable(parse_params(trial.written))
+                _require_effect([*flattened(changes), *flattened(across)], trial.settings())
                 trials += [_seeded(trial, seed, study) for seed in range(seeds)]
         except UserError as error:
             raise UserError(f"The variant {variant!r} cannot run. {error}") from error
     return trials
+
+
+def _size_of_start(written: dict[str, Any], changes: Changes) -> Changes:
+    """Where a variant puts random weights in the place of `start`, the unused setting must not give another size."""
+    if written["pretrain"].get("random_weights") or not flattened(changes).get("pretrain.random_weights"):
+        return {}
+    start = Path(written["start"])
+    return nested(
+        "pretrain.architecture", plain(stored_architecture(start, usable_directions(start)[0])) | {"cutoffs": []}
+    )
+
+
+def _require_effect(keys: list[str], settings: dict[str, Any]) -> None:
+    for key in keys:
+        switch = next((switch for prefix, switch in SWITCHES.items() if key.startswith(prefix)), None)
+        if switch and key not in SWITCHES.values() and not settings[switch]:
+            raise UserError(f"{key} has no effect without {switch}. Set that too.")
 
 
 def _changed(written: dict[str, Any], changes: Changes) -> dict[str, Any]:
@@ -78,12 +102,6 @@ def _changed(written: dict[str, Any], changes: Changes) -> dict[str, Any]:
         raise UserError("A study has one target. Name its settings source.*, finetune_lm.* or finetune_classifier.*.")
     written = copy.deepcopy(written)
     (target,) = written["targets"].values()
-    wanted = flattened(changes)
-    if wanted.get("pretrain.random_weights") and not written["pretrain"].get("random_weights"):
-        # Random weights stand in for `start`, so they are of its size, whatever the unused setting says.
-        start = Path(str(wanted.get("start", written["start"])))
-        size = plain(stored_architecture(start, usable_directions(start)[0]))
-        merge(written, nested("pretrain.architecture", size | {"cutoffs": []}))
     for section, change in changes.items():
         merge(target if section == "source" else written, {section: change})
         if section in TUNINGS and isinstance(change, dict):

@@ -99,9 +99,17 @@ def test_each_epoch_changes_exactly_the_thawed_groups(unfreezing, changed):
     assert ["".join(map(str, epoch)) for epoch in (history.diff(dim=0) != 0).int().tolist()] == changed
 
 
-def test_chain_thaw_reaches_its_last_phase_in_few_epochs():
-    history = torch.tensor(run(epochs=2, unfreezing="chain_thaw")[0])
-    assert (history.diff(dim=0) != 0).int().tolist() == [[1, 0, 1], [1, 1, 1]]
+@pytest.mark.parametrize(
+    ("unfreezing", "thaw_epochs", "changed"),
+    [
+        ("chain_thaw", "auto", [[1, 0, 1], [1, 1, 1]]),
+        ("gradual", "auto", [[0, 1, 1], [1, 1, 1]]),
+        ("gradual", 1, [[0, 0, 1], [0, 1, 1]]),
+    ],
+)
+def test_only_automatic_phases_shorten_to_fit_few_epochs(unfreezing, thaw_epochs, changed):
+    history = torch.tensor(run(epochs=2, unfreezing=unfreezing, thaw_epochs=thaw_epochs)[0])
+    assert (history.diff(dim=0) != 0).int().tolist() == changed
 
 
 def test_the_constant_and_the_cosine_schedule():

@@ -35,6 +35,11 @@ def test_words_keep_their_case_and_are_split_from_punctuation():
     assert tokenizer.encode(["Cat dog <unk>\n", ""]) == [[START, UNKNOWN, UNKNOWN, UNKNOWN, END], [START]]
 
 
+def test_combining_marks_stay_in_their_word():
+    words = ["किताब", ",", "cafe\N{COMBINING ACUTE ACCENT}"]
+    assert spelt(learnt(["".join(words)]), "".join(words)) == words
+
+
 def test_spaced_words_stay_whole_and_still_serve_for_natural_text():
     tokenizer = learnt(["the U.S. 's @-@ war ."], "spaced_word")
     assert spelt(tokenizer, "U.S. 's @-@ war.") == ["U.S.", "'s", "@-@", "war", "."]

@@ -105,11 +105,18 @@ def test_the_workspace_finds_a_trials_work_and_dvc_experiments_run(workspace):
     assert shown["name"] == "annealed"
     assert shown["data"]["params"]["params.yaml"]["data"]["finetune_classifier"]["schedule"] == "cosine"
     assert shown["data"]["metrics"]["metrics/rows.json"]["data"] == read_json(workspace / "metrics/rows.json")
+    command(workspace, "dvc", "exp", "run", "--temp", "-S", "finetune_lm.sampled_softmax=true", "evaluate", **author)
+    assert trained(workspace) == {"finetune_lm": 2, "finetune_classifier": 6}
+    assert Counter(run.data.params.get("sampled_softmax") for run in runs_in(workspace, "ulmfit"))["True"] == 1
 
 
 def test_a_failed_trial_fails_the_study_and_spares_the_others(workspace):
-    (workspace / "mine.yaml").write_text("variants: {Wild: {finetune_classifier.learning_rate: 1.0e+30}, Whole: {}}")
-    printed = command(workspace, *ABLATE, "--seeds", "1", fails=True)
+    variants = {"Wild": {"learning_rate": 1e30}, "Whole": {}, "Idle": {"averaging.decay": 0.5}}
+    study = {"variants": {name: {"finetune_classifier": changes} for name, changes in variants.items()}}
+    (workspace / "mine.yaml").write_text(json.dumps(study))
+    printed = command(workspace, *ABLATE, "--seeds", "1", fails=True, MLFLOW_TRACKING_URI="sqlite:///mlflow.db")
+    assert "Idle gave the very same model as Whole." in printed
+    assert trained(workspace)["finetune_classifier"] == 5
     assert "error: mine: Wild, seed 0 failed. Training diverged" in printed
     assert re.search(r"\| Wild .*\| 1 of 1 \|\n\| Whole +\| \d", printed)
     statuses = {(run.info.run_name, run.info.status) for run in runs_in(workspace, "ulmfit-studies")}

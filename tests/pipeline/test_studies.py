@@ -2,11 +2,13 @@
 
 import math
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from flows.ablation.comparison import Comparison, Result
 from flows.ablation.measures import Finished
+from flows.ablation.scratch import create_scratch
 from flows.ablation.study import BUILT_IN, load_study
 from flows.ablation.trials import plan_trials
 from flows.plan import Request
@@ -90,6 +92,20 @@ def test_changes_apply_in_order_and_leave_equal_values_as_they_are_written(plann
 def test_random_weights_have_the_size_of_the_start(planned, tmp_path):
     (tmp_path / "params.yaml").write_text((tmp_path / "params.yaml").read_text().replace("hidden: 24", "hidden: 99"))
     assert planned("pretraining")[1][0].settings()["pretrain.architecture.hidden"] == 24
+    assert (
+        planned("pretraining", 1, ["pretrain.architecture.hidden=7"])[1][0].settings()["pretrain.architecture.hidden"]
+        == 7
+    )
+    assert planned("lm-quality")[1][0].settings()["pretrain.architecture.hidden"] == 99  # no variant uses the start
+
+
+def test_a_scratch_workspace_sees_an_input_that_holds_another(planned, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("train.csv", "test.csv"):
+        write_rows(tmp_path / "data" / name, 50)
+    (trial,) = planned("variants: {A: {source.path: data, corpus.path: data/train.csv}}")[1]
+    create_scratch(tmp_path / "work/trial", trial.written, {})
+    assert sorted(file.name for file in (tmp_path / "work/trial/data").iterdir()) == ["test.csv", "train.csv"]
 
 
 def test_few_shot_claims_no_more_labels_than_there_are(planned):
@@ -134,6 +150,8 @@ def test_few_labels_are_drawn_by_class_and_the_other_rows_keep_only_their_text(t
         ("variants: {A: {finetune_lm: 3}}", "finetune_lm must hold"),
         ("variants: {A: {targets.trec.source.seed: 1}}", "A study has one target"),
         ("variants: {A: {source.path: gone.csv}}", "gone.csv does not exist"),
+        ("variants: {A: {pretrain.sampled_softmax: true}}", "no effect without pretrain.enabled"),
+        ("{variants: {A: {}}, across: {pretrain.architecture.layers: [1]}}", "without pretrain.random_weights"),
         ("variants: {A: {tokenize.unit: word}}", "words needs pretraining"),
         ("variants: {A: {pretrain.architecture.embedding: adaptive}}", "no adaptive embedding"),
         ("variants: {A: {pretrain: {random_weights: true, architecture.softmax: adaptive}}}", "shares adaptive"),
@@ -159,12 +177,15 @@ def test_an_unknown_study_or_target_is_refused(planned):
 
 def test_the_table_gives_the_mean_the_spread_the_papers_figure_and_the_failures(planned):
     study, trials = planned("{variants: {'a|<b>': {}, B: {}}, paper: {B: {trec: 5.5, ag: 1}}}", seeds=3)
-    stages = [Finished("finetune_classifier", "", {"metric": "accuracy"}, None)]
+    run = SimpleNamespace(data=SimpleNamespace(metrics={"forward/averaged": 0}))
+    stages = [Finished("finetune_classifier", "", {"metric": "accuracy"}, run)]
     results = [
         Result(trial, stages, {"validation_error": error, "test_error": math.nan}) if error else Result(trial, [], {})
         for trial, error in zip(trials, [1, 2, 6, 4, None, None], strict=True)
     ]
-    assert Comparison(study, "trec", results).markdown().splitlines()[2:6] == [
+    lines = Comparison(study, "trec", results).markdown().splitlines()
+    assert "B, seed 0: averaging never began in finetune_classifier." in lines[-1]
+    assert lines[2:6] == [
         r"| Variant | Paper | Validation error | Failed |",
         r"| ------- | ----- | ---------------- | ------ |",
         r"| a\|\<b> |       | 3.00 ± 2.65      |        |",

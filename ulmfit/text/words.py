@@ -3,7 +3,9 @@
 It is stored as UTF-8 text: a header, and then a word on each line.
 """
 
+import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +13,14 @@ HEADER = b"ulmfit words\n"
 # Unknown, padding, start and end, at the ids that they have among subwords. Only the first can occur in a text.
 SPECIAL = ["<unk>", "<padding token>", "<start token>", "\n"]
 SPACED = re.compile(r"\n|\S+")
-WORD = re.compile(r"<unk>|\w+(?:['\N{RIGHT SINGLE QUOTATION MARK}-]\w+)*|\S")
+
+
+@functools.cache
+def _word_pattern() -> re.Pattern[str]:
+    # \w leaves out combining marks, with which many scripts write their vowels.
+    marks = "".join(mark for mark in map(chr, range(0x20000)) if unicodedata.category(mark).startswith("M"))
+    letters = rf"[\w{marks}]+"
+    return re.compile(rf"<unk>|{letters}(?:['\N{{RIGHT SINGLE QUOTATION MARK}}-]{letters})*|\S")
 
 
 class Words:
@@ -30,7 +39,7 @@ class Words:
     def split(self, text: str) -> Iterator[str]:
         """At spaces. What is then unknown is split at its punctuation too."""
         for chunk in SPACED.findall(text):
-            yield from [chunk] if chunk in self._ids else WORD.findall(chunk)
+            yield from [chunk] if chunk in self._ids else _word_pattern().findall(chunk)
 
     def encode(self, texts: list[str], add_bos: bool) -> list[list[int]]:
         start = [self._ids["<start token>"]] * add_bos
@@ -44,7 +53,7 @@ def learn_words(texts: Iterable[str], size: int, *, spaced: bool) -> bytes:
     """The commonest words, up to `size` tokens in all. A `spaced` text has spaces around its punctuation already."""
     counts = Counter[str]()
     for text in texts:
-        counts.update(text.split() if spaced else WORD.findall(text))
+        counts.update(text.split() if spaced else _word_pattern().findall(text))
     del counts[SPECIAL[0]]
     return HEADER + listed(word for word, _ in counts.most_common(size - len(SPECIAL)))
 

@@ -119,6 +119,8 @@ class _Meter:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        if self._losses:
+            self._losses[-1].item()  # the steps that a GPU still has queued are training time
         began = time.perf_counter()
         yield
         self._started += time.perf_counter() - began

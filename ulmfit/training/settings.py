@@ -32,7 +32,9 @@ class Training:
     ] = 0.1
     rate_ratio: Annotated[float, About("slanted triangle and cosine: the peak rate over the lowest", at_least=1)] = 32.0
     unfreezing: Annotated[Unfreezing, About("all, last (the top group alone), gradual or chain_thaw")] = "all"
-    thaw_epochs: Annotated[float, About("gradual and chain_thaw: epochs until the next group thaws", at_least=0)] = 1.0
+    thaw_epochs: Annotated[
+        float | Literal["auto"], About("until the next group thaws; auto: one, or less in a short run", at_least=0)
+    ] = "auto"
     betas: Annotated[tuple[float, float], About("AdamW's", at_least=0, below=1)] = (0.9, 0.99)
     weight_decay: Annotated[float, About("decoupled, on matrices only", at_least=0)] = 0.01
     gradient_clip: Annotated[float, About("the largest norm of the whole gradient", above=0)] = 0.25

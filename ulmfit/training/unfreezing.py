@@ -19,13 +19,14 @@ def phases(unfreezing: Unfreezing, groups: int) -> list[range]:
     }[unfreezing]
 
 
-def thawed_groups(unfreezing: Unfreezing, groups: int, thaw_epochs: float, epochs: float, epoch: float) -> range:
+def thawed_groups(
+    unfreezing: Unfreezing, groups: int, thaw_epochs: float | Literal["auto"], epochs: float, epoch: float
+) -> range:
     """At `epoch`, which counts from zero and may be a fraction, in a run of `epochs`."""
     plan = phases(unfreezing, groups)
-    thaw_epochs *= min(1, epochs)  # a run that is cut short must still reach the lower groups
-    if unfreezing == "chain_thaw":  # until its last phase, the groups have never trained together
-        thaw_epochs = min(thaw_epochs, epochs / len(plan))
-    return plan[min(int(epoch / thaw_epochs), len(plan) - 1)] if thaw_epochs else plan[-1]
+    # A run that is cut short of one epoch must still reach the lower groups.
+    phase_epochs = min(1, epochs / len(plan)) if thaw_epochs == "auto" else thaw_epochs * min(1, epochs)
+    return plan[min(int(epoch / phase_epochs), len(plan) - 1)] if phase_epochs else plan[-1]
 
 
 def thaw(groups: list[list[nn.Parameter]], thawed: range) -> None:

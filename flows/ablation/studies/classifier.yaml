@@ -1,9 +1,10 @@
 about: >
   Table 7 of Howard and Ruder 2018: ways to fine-tune the classifier. Full trains all layers at once, Last only the head, and
-  Freez thaws one more layer each epoch. discr has discriminative rates, stlr the slanted triangle, and cos cosine annealing.
+  Freez thaws one more layer each epoch, or sooner in a short run. discr has discriminative rates, stlr the slanted triangle,
+  and cos cosine annealing.
 shared:
   directions: [forward]
-  finetune_classifier: {layer_decay: 1, schedule: constant, thaw_epochs: 1}
+  finetune_classifier: {layer_decay: 1, schedule: constant, thaw_epochs: auto}
 variants:
   From scratch: {finetune_classifier: {unfreezing: all, from_scratch: true}}
   Full: {finetune_classifier: {unfreezing: all}}

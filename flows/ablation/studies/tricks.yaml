@@ -3,7 +3,9 @@ about: >
   Embeddings and softmaxes change from pretraining on. Dropout and averaging change in fine-tuning, where text is read many times.
 shared:
   directions: [forward]
-  pretrain: {enabled: true, random_weights: true}
+  pretrain: {enabled: true, random_weights: true, sampled_softmax: false, architecture: {embedding: full, softmax: full}}
+  finetune_lm: {sampled_softmax: false, dropout.variational: true, averaging.kind: none}
+  finetune_classifier: {dropout.variational: true, averaging.kind: none}
 variants:
   Baseline: {}
   Adaptive embeddings:
