@@ -27,7 +27,10 @@ TARGET = "{source: {path: rows.csv}, finetune_classifier: {layer_decay: 3, seed:
 def planned(tmp_path, monkeypatch, tiny_start):
     """Plans a built-in study, or the text of one, in a workspace with the target trec."""
     write_rows(tmp_path / "rows.csv", 500)
-    create_workspace(tmp_path, Request(start=tiny_start, assignments=[f"targets={{trec: {TARGET}}}"]))
+    create_workspace(
+        tmp_path,
+        Request(preset="benchmarks", targets=[], start=tiny_start, assignments=[f"targets={{trec: {TARGET}}}"]),
+    )
     monkeypatch.chdir(tmp_path)
 
     def plan(study, seeds=1, assignments=(), target="trec"):
