@@ -80,7 +80,7 @@ def stop_on_signals(processes: StageProcesses) -> None:
         if temporary_server:
             logging.disable()  # the server ends too, and Prefect would fill the screen with its attempts to reach it
         processes.stop()
-        print("Stopped. Finished stages are kept: run it again to go on.", file=sys.stderr, flush=True)
+        print("Stopped. Run it again to go on from here.", file=sys.stderr, flush=True)
         if temporary_server:
             os._exit(128 + number)
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 
-SECONDS_TO_STOP = 5
+from tasks.orphans import FLOW_VARIABLE
+
+SECONDS_TO_STOP = 30  # to end a step and write a checkpoint
 
 
 class StageProcesses:
@@ -38,7 +40,7 @@ class StageProcesses:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", *module],
                     cwd=folder,
-                    env=os.environ | {"PATH": path} | (variables or {}),
+                    env=os.environ | {"PATH": path, FLOW_VARIABLE: str(os.getpid())} | (variables or {}),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,

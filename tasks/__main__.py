@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tasks.layout import link_code
+from tasks.orphans import stop_when_orphaned
 from tasks.stage import Stage
 from ulmfit.errors import UserError, exit_on_user_error
 
@@ -14,6 +15,7 @@ def main() -> None:
     kind, name = sys.argv[-1], os.environ.get("DVC_STAGE", "")
     if name.partition("@")[0] != kind:
         raise UserError("Stages are started by DVC. Use `dvc repro` or `ulmfit run`.")
+    stop_when_orphaned()
     link_code(Path())
     stage = Stage.declared(name)
     importlib.import_module(f"tasks.{kind}").run(stage)

@@ -31,7 +31,7 @@ def run(stage: Stage) -> None:
     with track_training(stage, settings, models, upstream, MODELS / stage.target) as tracked:
         train, validation = examples("train"), examples("validation")
         classifier = finetune_classifier(
-            models, task["task"], train, validation, settings, runtime, tracked.listener, origin
+            models, task["task"], train, validation, settings, runtime, tracked.listener, origin, tracked.checkpoints
         )
         classifier.save(MODELS / stage.target)
         scores: dict[str, Any] = {"labels": len(train.labels), "metric": classifier.metric}

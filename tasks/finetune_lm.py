@@ -20,7 +20,7 @@ def run(stage: Stage) -> None:
     with track_training(
         stage, settings, [model], {"pretrain": PRETRAINED / stage.direction}, folder / stage.direction
     ) as tracked:
-        kept = model.fit(train, validation, settings, runtime, tracked.listener)
+        kept = model.fit(train, validation, settings, runtime, tracked.listener, tracked.checkpoints)
         model.save(folder)
         scores = {"tokens": tracked.tokens} | {f"validation_{name}": value for name, value in kept.items()}
         tracked.record_scores(scores, METRICS / "finetune_lm" / f"{stage.key}.json")

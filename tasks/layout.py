@@ -12,6 +12,7 @@ CORPUS = WORK / "corpus"
 CORPUS_TOKENS = WORK / "corpus_tokens"
 PREPARED = WORK / "prepared"
 ENCODED = WORK / "encoded"
+CHECKPOINTS = WORK / "checkpoints"
 PRETRAINED = Path("pretrained")
 LANGUAGE_MODELS = Path("language_models")
 MODELS = Path("models")

@@ -46,7 +46,7 @@ def run(stage: Stage) -> None:
     runtime = stage.settings("hardware", Hardware()).activate()
     upstream = {} if settings.random_weights else {"start": start / direction}
     with track_training(stage, settings, [model], upstream, PRETRAINED / direction) as tracked:
-        kept = model.fit(train, validation, settings, runtime, tracked.listener)
+        kept = model.fit(train, validation, settings, runtime, tracked.listener, tracked.checkpoints)
         model.save(PRETRAINED)
         scores = {"tokens": float(tracked.tokens)} | model.sizes()
         held_out = [("validation", validation, kept), ("test", test, model.score(test, runtime))]

@@ -10,11 +10,13 @@ from typing import Any
 
 from tasks.curves import write_curve
 from tasks.mlflow_store import open_experiment
+from tasks.resuming import stage_checkpoints
 from tasks.stage import Stage
 from ulmfit.files import content_hash, write_json
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageModel
 from ulmfit.model_folder import CONFIG
+from ulmfit.training.checkpoints import Checkpoints, Stopped
 from ulmfit.training.progress import show_progress
 from ulmfit.training.reports import Listener, Report, broadcast
 from ulmfit.training.settings import Training
@@ -26,6 +28,7 @@ TRIAL_VARIABLE = "ULMFIT_TRIAL"  # names the study and the variant that a stage 
 
 class Run:
     listener: Listener
+    checkpoints: Checkpoints
 
     def __init__(self, stage: Stage, continuing: Path | None = None) -> None:
         """`continuing` is a model whose own run takes what is logged, if that run is on record."""
@@ -33,6 +36,9 @@ class Run:
         self._stage, self._pending, self._written_at = stage, list[tuple[str, float, int, int]](), time.monotonic()
         self.reports: list[Report] = []
         self._info: Any = self._maker_of(continuing) if continuing else None
+        self._logged_until: dict[str, int] = {}
+        if self._info is None:
+            self._info = self._reopened()
         if self._info is None:
             tags = {"stage": stage.kind, "target": stage.target, "fingerprint": stage.fingerprint}
             if trial := os.environ.get(TRIAL_VARIABLE):
@@ -75,7 +81,8 @@ class Run:
         values = report.values | {"tokens_per_second": report.tokens / report.seconds, "seconds": report.seconds}
         # A classifier's run trains every direction; a language model's, one.
         prefix = f"{report.name}/" if self._stage.kind == "finetune_classifier" else ""
-        self._log({prefix + key: value for key, value in values.items()}, report.step)
+        named = {prefix + key: value for key, value in values.items()}
+        self._log({key: named[key] for key in named if report.step > self._logged_until.get(key, 0)}, report.step)
 
     def record_scores(self, scores: Mapping[str, Any], metrics_file: Path) -> None:
         """Both for DVC and in the run."""
@@ -90,6 +97,9 @@ class Run:
         try:
             yield self
             status = "FINISHED"
+        except Stopped:
+            status = "KILLED"
+            raise
         finally:
             self._flush()
             if self._info.status == "RUNNING":
@@ -106,6 +116,17 @@ class Run:
         self._client.log_batch(self.id, metrics=[Metric(*entry) for entry in self._pending])
         self._pending, self._written_at = [], time.monotonic()
 
+    def _reopened(self) -> Any:
+        """The run of this stage with these inputs, if it was stopped or killed."""
+        runs = self._client.search_runs([self._experiment], f"tags.fingerprint = '{self._stage.fingerprint}'")
+        if not runs or runs[0].info.status not in ("RUNNING", "KILLED"):
+            return None
+        run_id = runs[0].info.run_id
+        for key in runs[0].data.metrics:
+            self._logged_until[key] = max(point.step for point in self._client.get_metric_history(run_id, key))
+        self._client.update_run(run_id, status="RUNNING")
+        return self._client.get_run(run_id).info
+
     def _maker_of(self, model: Path) -> Any:
         """The latest run that wrote `model`. Another target's may have written the very same bytes."""
         runs = self._client.search_runs([self._experiment], f"tags.model_hash = '{content_hash(model)}'")
@@ -116,15 +137,15 @@ class Run:
 def track_training(
     stage: Stage, settings: Training, starts: Sequence[LanguageModel], upstream: Mapping[str, Path], model: Path
 ) -> Iterator[Run]:
-    """The block trains with the run's `listener`, and saves `model`."""
-    with Run(stage).running() as run, show_progress() as progress:
+    """The block trains with the run's `listener` and `checkpoints`, and saves `model`."""
+    with stage_checkpoints(stage) as checkpoints, Run(stage).running() as run, show_progress() as progress:
         context = {
             "hardware": asdict(stage.settings("hardware", Hardware())),
             "architecture": asdict(starts[0].network.architecture),
             "directions": ", ".join(start.direction for start in starts),
         }
         run.describe(asdict(settings) | context, upstream)
-        run.listener = broadcast(run.hear, progress)
+        run.listener, run.checkpoints = broadcast(run.hear, progress), checkpoints
         yield run
         run.attach(write_curve(stage, run.reports), model / CONFIG)
         run.tag({"model_hash": content_hash(model)})

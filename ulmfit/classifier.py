@@ -26,6 +26,7 @@ from ulmfit.text.batches import Texts, prediction_batches, training_batches
 from ulmfit.text.documents import Direction, Documents, Integers
 from ulmfit.text.splits import strata
 from ulmfit.text.tokenizer import Tokenizer
+from ulmfit.training.checkpoints import Checkpoints
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
 from ulmfit.training.settings import Training
@@ -150,6 +151,7 @@ def finetune_classifier(
     runtime: Runtime,
     listener: Listener,
     origin: Origin | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Classifier:
     """Trains a network on a copy of each language model's encoder, and calibrates their mean."""
     settings.averaging.require_validation(len(validation.labels) > 0)
@@ -165,9 +167,8 @@ def finetune_classifier(
         encoder.load_state_dict({name: weights[name] for name in copied}, strict=False)
         network = ClassifierNetwork(encoder, settings.head, len(train.columns), labels.outputs).to(runtime.device)
         network.second_block.linear.bias.data += labels.initial_bias().to(runtime.device)
-        fit(
-            _lesson(network, model.direction, labels, train, validation, settings, runtime), settings, runtime, listener
-        )
+        lesson = _lesson(network, model.direction, labels, train, validation, settings, runtime)
+        fit(lesson, settings, runtime, listener, checkpoints)
         networks[model.direction] = network
     metric = chosen_metric(settings.metric, labels)
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())

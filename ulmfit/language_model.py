@@ -27,6 +27,7 @@ from ulmfit.text.documents import Direction, Documents
 from ulmfit.text.tokenizer import TOKENIZER_FILE, Tokenizer
 from ulmfit.text.vocabulary import replaced_pieces
 from ulmfit.text.windows import Windows
+from ulmfit.training.checkpoints import Checkpoints
 from ulmfit.training.loop import Lesson, fit
 from ulmfit.training.reports import Listener
 from ulmfit.training.settings import Descent, Training
@@ -134,7 +135,13 @@ class LanguageModel:
         )
 
     def fit(
-        self, train: Documents, validation: Documents, settings: LanguageTraining, runtime: Runtime, listener: Listener
+        self,
+        train: Documents,
+        validation: Documents,
+        settings: LanguageTraining,
+        runtime: Runtime,
+        listener: Listener,
+        checkpoints: Checkpoints | None = None,
     ) -> dict[str, float]:
         """Returns the validation scores of the epoch that is kept."""
         for documents in (train, validation):
@@ -177,9 +184,10 @@ class LanguageModel:
             merit=lambda scores: -scores["loss"],
             # A short window's tokens would otherwise count for more than a long one's.
             pace=lambda batch: (len(batch) - 1) / window,
+            carried=[part for state in carried for part in state],
             graphable=not (sampler or network.softmax),
         )
-        return fit(lesson, settings, runtime, listener)
+        return fit(lesson, settings, runtime, listener, checkpoints)
 
     def sizes(self) -> dict[str, int]:
         return {

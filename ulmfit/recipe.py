@@ -18,6 +18,7 @@ from ulmfit.task import Task
 from ulmfit.text.documents import Direction, Documents
 from ulmfit.text.splits import Validation, distinct_texts, texts_of, without
 from ulmfit.text.vocabulary import Growth, grown_tokenizer
+from ulmfit.training.checkpoints import Checkpoints
 from ulmfit.training.reports import Listener, Report
 
 LANGUAGE_MODEL, CLASSIFIER = "language model", "classifier"
@@ -49,6 +50,7 @@ class Recipe(Validation):
         unlabeled: pd.DataFrame,
         origin: Origin,
         listener: Listener,
+        checkpoints: Checkpoints | None = None,
     ) -> Classifier:
         require_suitable(self.finetune_classifier.metric, task)
         self.finetune_classifier.averaging.require_validation(len(validation) > 0)
@@ -68,7 +70,7 @@ class Recipe(Validation):
         overall = _Overall(work, [start.direction for start in starts], listener)
         models = [start.with_tokenizer(tokenizer) for start in starts]
         for model in models:
-            model.fit(text, validation_text, self.finetune_lm, runtime, overall.listener(LANGUAGE_MODEL))
+            model.fit(text, validation_text, self.finetune_lm, runtime, overall.listener(LANGUAGE_MODEL), checkpoints)
         return finetune_classifier(
             models,
             task,
@@ -78,6 +80,7 @@ class Recipe(Validation):
             runtime,
             overall.listener(CLASSIFIER),
             origin,
+            checkpoints,
         )
 
 

@@ -20,9 +20,10 @@ from flows.ablation.trials import Trial, changed_kinds, plan_trials
 from flows.orchestration import TaskLog, final_state, flow_session, heavy_jobs, stop_on_signals
 from flows.processes import StageProcesses
 from tasks.dag import cache_settings
-from tasks.layout import WORK, link_code
+from tasks.layout import CHECKPOINTS, WORK, link_code
 from tasks.mlflow_store import open_experiment, tracking_uri
 from tasks.params import parse_params
+from tasks.resuming import SHARED_VARIABLE
 from tasks.stage import read_params
 from tasks.tracking import TRIAL_VARIABLE
 from ulmfit.errors import UserError, tell
@@ -70,6 +71,7 @@ def ablate(target: str, trials: list[tuple[str, Path]], jobs: int) -> Any:
 def run_trial(name: str, folder: Path, target: str, experiment: str, processes: StageProcesses) -> Any:
     log = TaskLog()
     variables = {"MLFLOW_TRACKING_URI": tracking_uri(), "MLFLOW_EXPERIMENT_NAME": experiment, TRIAL_VARIABLE: name}
+    variables[SHARED_VARIABLE] = str(CHECKPOINTS.resolve() / "trials")
     done = processes.run([worker.__name__, target], log.hear, heavy=True, folder=folder, variables=variables)
     return done or log.failure(name)
 

@@ -1,11 +1,14 @@
 """`ulmfit train`."""
 
+import hashlib
+import json
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 
+import ulmfit
 from ulmfit.baseline import ngram_predictions
 from ulmfit.classifier import KIND
 from ulmfit.columns import Columns
@@ -14,6 +17,8 @@ from ulmfit.commands.terminal import print_figures
 from ulmfit.errors import printable, tell
 from ulmfit.evaluation import Evaluation
 from ulmfit.files import require_room_for
+from ulmfit.hardware import Runtime
+from ulmfit.language_model import LanguageModel
 from ulmfit.model_folder import require_replaceable
 from ulmfit.pretrained import Size
 from ulmfit.recipe import CLASSIFIER, Recipe
@@ -22,6 +27,7 @@ from ulmfit.tables.labelled import Labelled, read_labelled, read_unlabelled, req
 from ulmfit.tables.reading import Reading
 from ulmfit.task import Task
 from ulmfit.text.splits import repetition, without
+from ulmfit.training.checkpoints import Checkpoints
 from ulmfit.training.progress import show_progress
 from ulmfit.training.reports import Report, broadcast, curve
 
@@ -73,10 +79,12 @@ def train(data: Data, output: Path, recipe: Recipe, start: Path | None, size: Si
     rows, validation = recipe.split(labelled.rows, labelled.task)
     scored, caveat = _held_out(data, labelled, validation)
     unlabeled, reports = without(data.more_text(), [scored]), list[Report]()
-    with show_progress() as progress:
+    inputs = _fingerprint(recipe, runtime, starts, labelled.task, [rows, validation, unlabeled])
+    checkpoint = output.resolve().with_name(f".{output.resolve().name}.checkpoint")
+    with Checkpoints(checkpoint, inputs).kept() as checkpoints, show_progress() as progress:
         listener = broadcast(progress, reports.append)
-        model = recipe.train(starts, labelled.task, rows, validation, unlabeled, labelled.origin, listener)
-    model.save(output)
+        model = recipe.train(starts, labelled.task, rows, validation, unlabeled, labelled.origin, listener, checkpoints)
+        model.save(output)
     report.unlink(missing_ok=True)  # it tells of the model that was just replaced
     print(f"Model: {output}", flush=True)
     if added := len(model.tokenizer) - len(starts[0].tokenizer):
@@ -98,6 +106,22 @@ def train(data: Data, output: Path, recipe: Recipe, start: Path | None, size: Si
     points, notes = curve([each for each in reports if each.phase == CLASSIFIER]), [caveat, *labelled.row_notes]
     write_report(report, evaluation, runtime, title=data.file.resolve().name, notes=notes, points=points, rivals=rivals)
     print(f"Report: {report}")
+
+
+def _fingerprint(
+    recipe: Recipe, runtime: Runtime, starts: list[LanguageModel], task: Task, tables: list[pd.DataFrame]
+) -> str:
+    """Of all that the trained weights depend on, this package's code included."""
+    digest = hashlib.sha256(repr([recipe, runtime, task]).encode())
+    for file in sorted(Path(ulmfit.__file__).parent.rglob("*.py")):
+        digest.update(file.read_bytes())
+    for start in starts:
+        digest.update(f"{start.direction} {start.tokenizer.fingerprint}".encode())
+        for weights in start.network.state_dict().values():
+            digest.update(weights.numpy())
+    for rows in tables:
+        digest.update(json.dumps(rows.to_dict("list"), default=list).encode())
+    return digest.hexdigest()
 
 
 def _held_out(data: Data, labelled: Labelled, validation: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -1,6 +1,7 @@
 """The encoder under a head of two linear blocks: over pooled outputs for one text, over their alignment for a pair."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -34,19 +35,25 @@ class LinearBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.norm, self.linear = nn.BatchNorm1d(inputs), nn.Linear(inputs, outputs)
-        self._batches, self._least_momentum = 0, NORM_MOMENTUM
+        self._least_momentum = NORM_MOMENTUM
 
-    def restart_statistics(self) -> None:
-        """From here on, batch norm keeps the plain mean over the batches that it sees."""
-        self._batches, self._least_momentum = 0, 0
+    @contextmanager
+    def measuring_anew(self) -> Iterator[None]:
+        """Batch norm's statistics become the plain mean over the batches in the block."""
+        self._batches().zero_()
+        self._least_momentum = 0
+        yield
+        self._least_momentum = NORM_MOMENTUM
+
+    def _batches(self) -> Tensor:
+        return self.norm.get_buffer("num_batches_tracked")
 
     def forward(self, features: Tensor, dropout: float) -> Tensor:
         # The statistics of a row or two would erase the features, so such a batch takes the running ones.
         self.norm.train(self.training and len(features) >= FEWEST_NORMALISED_ROWS)
         if self.norm.training:
             # A plain mean at first: the initial statistics would outlast a short run, and spoil its predictions.
-            self._batches += 1
-            self.norm.momentum = max(self._least_momentum, 1 / self._batches)
+            self.norm.momentum = max(self._least_momentum, 1 / (int(self._batches()) + 1))
         outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
         return outputs
 
@@ -68,11 +75,10 @@ class ClassifierNetwork(nn.Module):
     @torch.no_grad()
     def refresh_statistics(self, batches: Iterable[list[Texts]], dtype: torch.dtype) -> None:
         """Measures batch norm's statistics anew, for weights that never took a step themselves."""
-        self.first_block.restart_statistics()
-        self.second_block.restart_statistics()
         self.train()
-        for texts in batches:
-            self(texts, NO_DROPOUT, dtype)
+        with self.first_block.measuring_anew(), self.second_block.measuring_anew():
+            for texts in batches:
+                self(texts, NO_DROPOUT, dtype)
         self.eval()
 
     def forward(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> Tensor:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -90,6 +90,14 @@ class Average:
         refresh()
         yield
         self._network.load_state_dict(trained)
+
+    def state_dict(self) -> Any:
+        return [[self._running, *self._snapshots], self._count, self._merits, self._triggered]
+
+    def load_state_dict(self, state: Any) -> None:
+        copies, self._count, self._merits, self._triggered = state
+        self._running, *snapshots = ([tensor.to(self._parameters[0].device) for tensor in copy] for copy in copies)
+        self._snapshots.extend(snapshots)
 
     def _is_due(self, step: int) -> bool:
         """Counted back from the end, so that the last step is one."""

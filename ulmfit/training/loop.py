@@ -2,10 +2,8 @@
 
 import itertools
 import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -13,21 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
 from ulmfit.kernels.graph import graphed
 from ulmfit.training.averaging import Average, copied_weights
+from ulmfit.training.checkpoints import Checkpoints, Stateful
+from ulmfit.training.meter import Meter, require_finite
 from ulmfit.training.optimizer import Optimizer
-from ulmfit.training.reports import Listener, Report
+from ulmfit.training.reports import Listener
 from ulmfit.training.schedules import rate_share
 from ulmfit.training.settings import Training
 from ulmfit.training.unfreezing import thaw, thawed_groups
 
 Batch = TypeVar("Batch")
 Batch_co = TypeVar("Batch_co", covariant=True)
-
-REPORTS = 100  # in a short run; reading the loss makes a GPU wait, so it is not read at every step
-MOST_STEPS_BETWEEN_REPORTS = 100
 
 
 class Epoch(Protocol[Batch_co]):
@@ -49,10 +45,17 @@ class Lesson(Generic[Batch]):
     merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
     pace: Callable[[Batch], float] = lambda _: 1  # scales a batch's learning rate
     refresh: Callable[[], None] = lambda: None  # brings statistics up to date with averaged weights
+    carried: Sequence[Tensor] = ()  # what `losses` passes from one batch to the next, in place
     graphable: bool = False  # batches are tensors of a few shapes, and `losses` never waits for the GPU
 
 
-def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Listener) -> dict[str, float]:
+def fit(
+    lesson: Lesson[Any],
+    settings: Training,
+    runtime: Runtime,
+    listener: Listener,
+    checkpoints: Checkpoints | None = None,
+) -> dict[str, float]:
     """Trains `lesson.network` in place, keeps its best epoch's weights, and returns that epoch's validation."""
 
     def batches(epoch: int) -> Epoch[Any]:
@@ -60,9 +63,12 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
 
     # A last, partial epoch has its share of the batches.
     plan = [math.ceil(len(batches(epoch)) * min(1, lesson.epochs - epoch)) for epoch in range(math.ceil(lesson.epochs))]
-    steps, groups = sum(plan), lesson.layer_groups
-    optimizer = Optimizer(groups, lesson.gate_matrices, settings, runtime)
-    meter = _Meter(lesson.name, steps, listener)
+    steps, groups, network = sum(plan), lesson.layer_groups, lesson.network
+    optimizer, meter = Optimizer(groups, lesson.gate_matrices, settings, runtime), Meter(lesson.name, steps, listener)
+    average, best = Average(network, settings.averaging, steps, plan[0] if plan else 0), _Best()
+    parts: dict[str, Stateful] = {"network": network, "optimizer": optimizer, "average": average, "best": best}
+    parts |= {"meter": meter, "surroundings": _Surroundings(lesson.carried, runtime.device)}
+    name = f"{type(network).__name__} {lesson.name}"
 
     def step(batch: Any) -> Tensor:
         loss, objective = lesson.losses(batch)
@@ -70,18 +76,23 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
         return loss.detach()
 
     def validate() -> dict[str, float]:
-        lesson.network.eval()
+        network.eval()
         with meter.paused():
             return lesson.validate()
 
     torch.manual_seed(settings.seed)
-    average = Average(lesson.network, settings.averaging, steps, plan[0] if plan else 0)
+    if checkpoints:
+        checkpoints.begin(name, parts)
     thawed_at = partial(thawed_groups, settings.unfreezing, len(groups), settings.thaw_epochs, lesson.epochs)
-    thawed, best_scores, best_weights = None, dict[str, float](), None
+    thawed = None
     for epoch, count in enumerate(plan):
+        if (done := meter.step - sum(plan[:epoch])) >= count:
+            continue
         epoch_batches = batches(epoch)
-        lesson.network.train()
-        for index, batch in enumerate(itertools.islice(epoch_batches, count)):
+        network.train()
+        for index, batch in enumerate(itertools.islice(epoch_batches, done, count), done):
+            if checkpoints:
+                checkpoints.offer(name, parts)
             if thawed != (thawed := thawed_at(epoch + index / len(epoch_batches))):
                 thaw(groups, thawed)
                 run = graphed(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
@@ -92,55 +103,48 @@ def fit(lesson: Lesson[Any], settings: Training, runtime: Runtime, listener: Lis
             )
             if average.awaits_check(meter.step):
                 average.check(lesson.merit(validate()))
-                lesson.network.train()
+                network.train()
             average.update(meter.step)
         with average.applied(lesson.refresh):
             if scores := validate():
                 meter.report({f"validation_{name}": value for name, value in scores.items()} | average.facts())
-            if not best_scores or lesson.merit(scores) >= lesson.merit(best_scores):
-                best_scores, best_weights = scores, copied_weights(lesson.network)
-    if best_weights is not None:
-        lesson.network.load_state_dict(best_weights)
-    _require_finite(all(parameter.isfinite().all() for parameter in lesson.network.parameters()), meter.step)
+            if not best.scores or lesson.merit(scores) >= lesson.merit(best.scores):
+                best.scores, best.weights = scores, copied_weights(network)
+    if best.weights:
+        network.load_state_dict(best.weights)
+    require_finite(all(parameter.isfinite().all() for parameter in network.parameters()), meter.step)
     thaw(groups, range(len(groups)))
-    lesson.network.eval()
-    return best_scores or lesson.validate()
+    network.eval()
+    if checkpoints:
+        checkpoints.finish(name, parts, lasting=("best", "meter"))
+    return best.scores or lesson.validate()
 
 
-class _Meter:
-    """Counts steps, tokens and time, and reports the mean loss every few steps."""
+@dataclass
+class _Best:
+    scores: dict[str, float] = field(default_factory=dict)
+    weights: dict[str, Tensor] = field(default_factory=dict)
 
-    def __init__(self, name: str, steps: int, listener: Listener) -> None:
-        self._name, self._steps, self._listener = name, steps, listener
-        self._interval = min(MOST_STEPS_BETWEEN_REPORTS, math.ceil(steps / REPORTS))
-        self._losses: list[Tensor] = []
-        self._started, self._seconds = time.perf_counter(), 0.0
-        self.step = self._tokens = 0
+    def state_dict(self) -> Any:
+        return [self.scores, self.weights]
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        if self._losses:
-            self._losses[-1].item()  # the steps that a GPU still has queued are training time
-        began = time.perf_counter()
-        yield
-        self._started += time.perf_counter() - began
-
-    def count(self, loss: Tensor, tokens: int, learning_rate: float, ends_epoch: bool) -> None:
-        self.step += 1
-        self._tokens += tokens
-        self._losses.append(loss)
-        if ends_epoch or len(self._losses) == self._interval:
-            mean, self._losses = torch.stack(self._losses).mean().item(), []
-            self._seconds = time.perf_counter() - self._started
-            self.report({"loss": mean, "learning_rate": learning_rate})
-
-    def report(self, values: dict[str, float]) -> None:
-        _require_finite(all(map(math.isfinite, values.values())), self.step)
-        self._listener(Report(self._name, self.step, self._steps, self._tokens, self._seconds, values))
+    def load_state_dict(self, state: Any) -> None:
+        self.scores, self.weights = state
 
 
-def _require_finite(finite: bool, step: int) -> None:
-    if not finite:
-        raise UserError(
-            f"Training diverged by step {step}: the loss or the weights are not finite. Lower learning_rate."
-        )
+@dataclass(frozen=True)
+class _Surroundings:
+    """What else a step depends on: the state that the last one left, and the random generator's."""
+
+    carried: Sequence[Tensor]
+    device: torch.device
+
+    def state_dict(self) -> Any:
+        on_gpu = self.device.type == "cuda"
+        return [list(self.carried), torch.cuda.get_rng_state(self.device) if on_gpu else torch.get_rng_state()]
+
+    def load_state_dict(self, state: Any) -> None:
+        carried, random = state
+        for live, saved in zip(self.carried, carried, strict=True):
+            live.copy_(saved)
+        torch.cuda.set_rng_state(random, self.device) if self.device.type == "cuda" else torch.set_rng_state(random)

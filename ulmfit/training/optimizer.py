@@ -44,6 +44,13 @@ class Optimizer:
                         self._update(parameter, parameter.grad, rate)
                         parameter.grad = None
 
+    def state_dict(self) -> list[Tensor]:
+        return [*self._momenta.values(), *self._squares.values(), *self._steps.values()]
+
+    def load_state_dict(self, state: list[Tensor]) -> None:
+        for live, saved in zip(self.state_dict(), state, strict=True):
+            live.copy_(saved)
+
     def _update(self, parameter: nn.Parameter, gradient: Tensor, rate: Tensor) -> None:
         decay = self._settings.weight_decay if parameter.ndim > 1 else 0.0
         if parameter in self._muon:

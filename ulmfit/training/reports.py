@@ -17,6 +17,7 @@ class Report:
     values: dict[str, float]
     phase: str = ""  # of a job with several runs
     overall: float | None = None  # the share of that job that is done
+    replayed: bool = False  # from a checkpoint
 
 
 Listener = Callable[[Report], None]

@@ -1,0 +1,99 @@
+"""Real processes, stopped and killed while they train. The tests compare with a run that was left alone."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from tests.pipeline.workspaces import command, environment, hashes, init, repro, write_rows
+
+STAGE = "finetune_classifier@rows"
+RESULTS = ("models", "plots", "metrics")
+KILLS = int(os.environ.get("ULMFIT_TEST_KILLS", 3))
+EPOCHS = 8 * KILLS
+
+
+@pytest.fixture(scope="module")
+def workspaces(tmp_path_factory, tiny_start):
+    """One that is ready for the classifier's stage, and one in which that has run."""
+    ready = tmp_path_factory.mktemp("resuming") / "ready"
+    ready.mkdir()
+    write_rows(ready / "rows.csv", 600)
+    settings = ["directions=[forward]", f"finetune_classifier={{epochs: {EPOCHS}, averaging: {{kind: ema}}}}"]
+    repro(init(ready, "--data", ready / "rows.csv", "--from", tiny_start, settings=settings), "finetune_lm")
+    finished = shutil.copytree(ready, ready.with_name("finished"), symlinks=True)
+    repro(finished, "--single-item", STAGE)
+    return ready, finished
+
+
+def interrupt(folder, words, stop, after="validation_", **variables):
+    """Calls `stop` with the process and those below it, once it trains. Returns its output once all have ended."""
+    options = {"env": environment(**variables), "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(list(map(str, words)), cwd=folder, **options) as process:
+        printed = ""
+        while after not in printed:
+            printed += process.stdout.readline() or pytest.fail(printed)
+        top = psutil.Process(process.pid)
+        stop(top, top.children(recursive=True))
+        return printed + process.communicate(timeout=60)[0]  # the pipe closes with the last process that holds it
+
+
+def test_a_stage_that_is_killed_again_and_again_ends_the_same_in_one_run(workspaces, tmp_path):
+    folder, chance = shutil.copytree(workspaces[0], tmp_path / "copy", symlinks=True), random.Random(0)
+    words = ["dvc", "repro", "--single-item", STAGE]
+    for number in range(KILLS):
+
+        def kill(dvc, below, victim=number % 3):
+            time.sleep(chance.random() * 0.4)
+            for process in [below, [dvc], [dvc, *below]][victim]:
+                process.kill()
+
+        printed = interrupt(folder, words, kill, ULMFIT_CHECKPOINT_SECONDS="0.02")
+        assert ("Going on from the last checkpoint" in printed) == (number > 0)
+        assert not (folder / "models/rows").exists()
+    assert "Going on" in command(folder, *words)
+    assert hashes(folder, *RESULTS) == hashes(workspaces[1], *RESULTS)
+    assert [file.name for file in (folder / "work/checkpoints").iterdir() if file.suffix != ".lock"] == []
+
+    def losses(workspace):
+        client = MlflowClient(f"sqlite:///{workspace}/mlflow.db")
+        (run,) = client.search_runs(["1"], "tags.stage = 'finetune_classifier'")
+        assert run.info.status == "FINISHED"
+        return sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, "forward/loss"))
+
+    assert losses(folder) == losses(workspaces[1])
+
+
+def test_a_stage_saves_and_stops_when_its_flow_is_killed(workspaces, tmp_path):
+    folder = shutil.copytree(workspaces[0], tmp_path / "copy", symlinks=True)
+
+    def kill(flow, below):
+        servers = [process for process in below if "uvicorn" in process.cmdline()]  # Prefect's temporary one
+        for process in [flow, *servers]:
+            process.kill()
+        psutil.wait_procs(below, 20)
+        assert [process for process in below if process.is_running() and process.status() != "zombie"] == []
+
+    interrupt(folder, ["ulmfit", "run", STAGE], kill)
+    assert (folder / "work/checkpoints" / STAGE).exists()
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_train_goes_on_after_ctrl_c_unless_its_file_has_changed(tmp_path, tiny_start, changed):
+    write_rows(tmp_path / "rows.csv", 600)
+    words = ["ulmfit", "train", "rows.csv", "--from", tiny_start, "--set", "hardware.threads=1", "-o"]
+    printed = interrupt(tmp_path, [*words, "model"], lambda top, _: top.send_signal(signal.SIGINT), "the classifier")
+    assert "Stopped. The same command goes on" in printed
+    assert not (tmp_path / "model").exists()
+    if changed:
+        write_rows(tmp_path / "rows.csv", 600, seed=1)
+    assert ("afresh" if changed else "Going on") in command(tmp_path, *words, "model")
+    command(tmp_path, *words, "alone")
+    assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in ("model", "alone")}) == 1
+    assert not list(tmp_path.glob(".*"))

@@ -1,0 +1,136 @@
+"""Saving a job's training by the clock and on a signal, so that it can go on exactly where it stopped.
+
+A job may run the loop several times. It has one file: safetensors, with all that is no tensor as JSON in its header.
+"""
+
+import glob
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from ulmfit.errors import UserError, tell
+from ulmfit.files import replacing_file
+
+SECONDS_VARIABLE, DEFAULT_SECONDS = "ULMFIT_CHECKPOINT_SECONDS", 300
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Any: ...
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+class Stopped(SystemExit):
+    """By a signal."""
+
+
+class Checkpoints:
+    def __init__(self, file: Path, fingerprint: str) -> None:
+        """A file with another `fingerprint` is of other inputs, and is not used."""
+        self._file, self._fingerprint, self._seconds = file, fingerprint, _interval()
+        self._states, self._unsaved, self._saved_at = self._read(), False, time.monotonic()
+        self._signal: int | None = None
+        self._training = False
+
+    def begin(self, run: str, parts: Mapping[str, Stateful]) -> None:
+        """Restores the parts that were saved of this run."""
+        for name, state in self._states.pop(run, {}).items():
+            parts[name].load_state_dict(state)
+        self._training = True
+
+    def offer(self, run: str, parts: Mapping[str, Stateful]) -> None:
+        """Called between steps, where the parts agree with each other."""
+        if self._signal or time.monotonic() - self._saved_at >= self._seconds:
+            received = self._signal
+            self._write(self._states | {run: {name: part.state_dict() for name, part in parts.items()}})
+            if received:
+                raise Stopped(128 + received)
+
+    def finish(self, run: str, parts: Mapping[str, Stateful], lasting: Collection[str]) -> None:
+        """The `lasting` parts, which no longer change, go into later checkpoints. So a short job writes nothing."""
+        self._states[run] = {name: parts[name].state_dict() for name in lasting}
+        self._training, self._unsaved = False, True
+        if self._signal:
+            raise Stopped(128 + self._signal)
+
+    @contextmanager
+    def kept(self) -> Iterator["Checkpoints"]:
+        """Around the job, up to the saving of its result. If that succeeds, the file is removed."""
+        for draft in self._file.parent.glob(f".{glob.escape(self._file.stem)}.*.tmp"):  # of a job that was killed
+            draft.unlink(missing_ok=True)
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, number, signal.signal(number, self._hear))
+            try:
+                yield self
+            except (Stopped, OSError) as error:
+                self._training = True  # so that another signal waits for the writing
+                if self._unsaved:
+                    self._write(self._states)
+                if isinstance(error, Stopped):
+                    tell(["Stopped. The same command goes on from here."])
+                raise
+        self._file.unlink(missing_ok=True)
+
+    def _hear(self, number: int, _: object) -> None:
+        insistent = self._signal == number == signal.SIGINT
+        self._signal = self._signal or number
+        if insistent or not self._training:
+            raise Stopped(128 + number)
+
+    def _read(self) -> dict[str, dict[str, Any]]:
+        if not self._file.exists():
+            return {}
+        try:
+            with safe_open(self._file, "pt") as stored:
+                if stored.metadata()["fingerprint"] != self._fingerprint:
+                    tell(["The last checkpoint is of other data, settings or code, so training starts afresh."])
+                    return {}
+                states: dict[str, dict[str, Any]] = json.loads(
+                    stored.metadata()["states"],
+                    object_hook=lambda entry: (
+                        stored.get_tensor(entry["tensor"]).clone() if "tensor" in entry else entry
+                    ),
+                )
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            tell(["The last checkpoint is damaged, so training starts afresh."])
+            return {}
+        tell(["Going on from the last checkpoint."])
+        return states
+
+    def _write(self, states: dict[str, dict[str, Any]]) -> None:
+        tensors: dict[str, Tensor] = {}
+
+        def set_aside(tensor: Tensor) -> dict[str, str]:
+            tensors[name := str(len(tensors))] = tensor.detach().to(
+                "cpu", copy=True, memory_format=torch.contiguous_format
+            )
+            return {"tensor": name}
+
+        header = {"fingerprint": self._fingerprint, "states": json.dumps(states, default=set_aside)}
+        try:
+            with replacing_file(self._file) as draft:
+                save_file(tensors, draft, header)
+                with draft.open("r+b") as written:
+                    os.fsync(written.fileno())
+        except (OSError, SafetensorError) as error:
+            tell([f"No checkpoint could be written, and the last one stays. ({error})"])
+        self._unsaved, self._saved_at = False, time.monotonic()
+
+
+def _interval() -> float:
+    try:
+        return float(os.environ.get(SECONDS_VARIABLE) or DEFAULT_SECONDS)
+    except ValueError:
+        raise UserError(f"{SECONDS_VARIABLE} must be a number of seconds. Correct it, or unset it.") from None
