@@ -67,10 +67,15 @@ class Comparison:
         return [measure for measure in self.study.show if any(len(row.values(measure)) for row in self.rows())]
 
     def markdown(self) -> str:
+        return f"## {escaped(self.title)}\n\n{self.table()}\n\n{self.notes()}\n"
+
+    def table(self) -> str:
         cells = [self._cells(row) for row in self.rows()]
         filled = [title for title in cells[0] if any(row[title] for row in cells)]
-        body = table(filled, [[row[title] for title in filled] for row in cells])
-        return "\n\n".join([f"## {escaped(self.title)}", body, escaped(" ".join(dict.fromkeys(self._notes())))]) + "\n"
+        return table(filled, [[row[title] for title in filled] for row in cells])
+
+    def notes(self) -> str:
+        return escaped(" ".join(dict.fromkeys(self._notes())))
 
     def _cells(self, row: Row) -> dict[str, str]:
         cells = {"Variant": row.variant, self.axis_title: "" if row.point is None else str(row.point)}

@@ -7,22 +7,23 @@ import hashlib
 import json
 import math
 import tempfile
+import textwrap
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from flows.ablation.chart import draw_chart
-from flows.ablation.comparison import Comparison, Result
+from flows.ablation.comparison import Comparison
 from tasks.mlflow_store import open_experiment
 from tasks.tracking import link_to
 
 EXPERIMENT_SUFFIX = "-studies"
 NOTE, PARENT = "mlflow.note.content", "mlflow.parentRunId"
-LONGEST_NOTE = 5000
+LONGEST_NOTE = 8000
 
 
 def record_study(comparison: Comparison) -> str:
@@ -34,46 +35,52 @@ def record_study(comparison: Comparison) -> str:
     if not earlier or any(run.info.status == "RUNNING" for run in earlier):
         for run in earlier:  # their writing was cut short
             client.delete_run(run.info.run_id)
-        tags = {"study": comparison.study.name, "target": comparison.target, "results": key}
-        parent = client.create_run(experiment, tags=tags, run_name=comparison.title).info.run_id
-        _write_parent(client, parent, comparison)
-        for result, params, metrics in _with_same_keys(comparison.results):
-            child = client.create_run(experiment, tags=tags | {PARENT: parent}, run_name=result.trial.name).info.run_id
-            _write_child(client, child, result, params, metrics)
-        client.set_terminated(parent, "FINISHED" if all(result.stages for result in comparison.results) else "FAILED")
+        _write_study(client, experiment, comparison, key)
     return str(client.get_experiment(experiment).name)
 
 
-def _write_parent(client: MlflowClient, run: str, comparison: Comparison) -> None:
-    client.set_tag(run, NOTE, comparison.markdown()[:LONGEST_NOTE])
-    client.log_text(run, comparison.markdown(), "table.md")
-    client.log_artifact(run, str(comparison.study.file), "study")
+def _write_study(client: MlflowClient, experiment: str, comparison: Comparison, key: str) -> None:
+    results, tags = comparison.results, {"study": comparison.study.name, "target": comparison.target, "results": key}
+    settings = [result.trial.settings() for result in results]
+    common = {name: value for name, value in settings[0].items() if all(own.get(name) == value for own in settings)}
+    differing = {name for own in settings for name in own if name not in common and not name.endswith(".seed")}
+    measures = {name for result in results for name, value in result.values.items() if not math.isnan(value)}
+    parent, children = client.create_run(experiment, tags=tags, run_name=comparison.title).info.run_id, []
+    for (trial, stages, values), own in zip(results, settings, strict=True):
+        children.append(
+            child := client.create_run(experiment, tags=tags | {PARENT: parent}, run_name=trial.name).info.run_id
+        )
+        params = {"variant": trial.variant, "seed": trial.seed} | {name: own.get(name) for name in differing}
+        _log(client, child, params, {name: values.get(name, math.nan) for name in measures})
+        if links := [link_to(stage.run.info) for stage in stages if stage.run]:
+            client.set_tag(child, NOTE, f"Its stages, with their curves: {', '.join(links)}.")
+        client.set_terminated(child, "FINISHED" if stages else "FAILED")
+    _log(client, parent, common, {})
+    client.set_tag(parent, NOTE, _description(comparison, experiment, children))
+    client.log_artifact(parent, str(comparison.study.file), "study")
+    client.log_text(parent, comparison.markdown(), "table.md")
     with tempfile.TemporaryDirectory() as scratch:
         draw_chart(comparison, Path(scratch, "chart.png"))
-        client.log_artifacts(run, scratch)
+        client.log_artifacts(parent, scratch)
+    client.set_terminated(parent, "FINISHED" if all(result.stages for result in results) else "FAILED")
 
 
-def _with_same_keys(results: list[Result]) -> Iterator[tuple[Result, dict[str, Any], dict[str, float]]]:
-    """Each result, the settings that differ between the trials, and the measures that any trial has."""
-    settings = [result.trial.settings() for result in results]
-    keys = dict.fromkeys(key for own in settings for key in own)
-    differing = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
-    measures = {key for result in results for key, value in result.values.items() if not math.isnan(value)}
-    for result, own in zip(results, settings, strict=True):
-        params = {"variant": result.trial.variant, "seed": result.trial.seed} | {key: own.get(key) for key in differing}
-        yield result, params, {key: result.values.get(key, math.nan) for key in measures}
-
-
-def _write_child(
-    client: MlflowClient, run: str, result: Result, params: dict[str, Any], metrics: dict[str, float]
-) -> None:
+def _log(client: MlflowClient, run: str, params: dict[str, Any], metrics: dict[str, float]) -> None:
     now = int(time.time() * 1000)
     client.log_batch(
         run,
-        metrics=[Metric(key, value, now, 0) for key, value in metrics.items()],
-        params=[Param(key, str(value)) for key, value in params.items()],
+        metrics=[Metric(name, value, now, 0) for name, value in metrics.items()],
+        params=[Param(name, str(value)) for name, value in params.items()],
     )
-    if links := [link_to(stage.run.info) for stage in result.stages if stage.run]:
-        client.set_tag(run, NOTE, f"Its stages, with their curves: {', '.join(links)}.")
-    client.log_dict(run, result.trial.written, "params.json")
-    client.set_terminated(run, "FINISHED" if result.stages else "FAILED")
+
+
+def _description(comparison: Comparison, experiment: str, children: list[str]) -> str:
+    query = urlencode({"runs": json.dumps(children), "experiments": json.dumps([experiment])})
+    # As code, because MLflow draws a table's cells with no space between them.
+    parts = [
+        f"[Compare the runs](#/compare-runs?{query})",
+        textwrap.indent(comparison.table(), "    "),
+        comparison.notes(),
+    ]
+    description = "\n\n".join(parts)
+    return description if len(description) <= LONGEST_NOTE else "The table is among the artifacts."

@@ -74,10 +74,11 @@ def test_a_study_is_a_parent_with_a_child_for_each_trial_and_its_table_is_printe
     whole = [children[f"Whole, seed {seed}"].metrics for seed in (0, 1)]
     for child in children.values():
         assert child.tags["mlflow.parentRunId"] == parent.info.run_id
-        assert set(child.params) == {"variant", "seed", "finetune_classifier.unfreezing", "finetune_classifier.seed"}
+        assert set(child.params) == {"variant", "seed", "finetune_classifier.unfreezing"}
         assert set(child.metrics) == set(whole[0])
         assert child.metrics["test_error"] == pytest.approx(100 * (1 - child.metrics["test_accuracy"]))
         assert child.metrics["seconds"] > 0
+    assert parent.data.params["finetune_classifier.learning_rate"] == "0.01"
     mean = (whole[0]["validation_error"] + whole[1]["validation_error"]) / 2
     assert re.search(rf"\| Whole +\| 1.25 +\| {mean:.2f} ± ", printed)
     artifacts = folder / "mlartifacts" / parent.info.run_id / "artifacts"
@@ -127,19 +128,19 @@ def test_mlflows_interface_shows_the_table_and_compares_the_children(studied):
     port, runs = free_port(), runs_in(studied[0], "ulmfit-studies")
     home, experiment = f"http://127.0.0.1:{port}", runs[0].info.experiment_id
     parent = next(run.info.run_id for run in runs if "mlflow.parentRunId" not in run.data.tags)
-    children = json.dumps([run.info.run_id for run in runs if run.info.run_id != parent])
     words = ["ulmfit", "ui", "--port", str(port)]
     server = subprocess.Popen(words, cwd=studied[0], env=environment(), start_new_session=True)
     try:
         once_listening(home, server)
         with open_browser() as browser:
             page = browser.new_page()
-            page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(home) else route.abort())
+            # MLflow's chat assistant would have the server look for other programs' ports.
+            page.route(lambda url: not url.startswith(home) or "/assistant/" in url, lambda route: route.abort())
             page.set_default_timeout(90_000)
             page.goto(f"{home}/#/experiments/{experiment}/runs/{parent}")
-            page.get_by_role("cell", name=ODD_NAME, exact=True).wait_for()
+            assert "1.25" in page.locator("pre").filter(has_text="Variant").inner_text()
             assert page.locator("img[src=x]").count() == 0
-            page.goto(f'{home}/#/compare-runs?runs={children}&experiments=["{experiment}"]')
+            page.goto(f"{home}/{page.get_by_role('link', name='Compare the runs').get_attribute('href')}")
             row = page.get_by_role("row").filter(has_text="finetune_classifier.unfreezing")
             row.wait_for()
             assert Counter(row.get_by_role("cell").all_inner_texts()) >= Counter(gradual=2, last=2)
