@@ -13,6 +13,7 @@ CORPUS_TOKENS = WORK / "corpus_tokens"
 PREPARED = WORK / "prepared"
 ENCODED = WORK / "encoded"
 CHECKPOINTS = WORK / "checkpoints"
+TRIALS = WORK / "trials"
 PRETRAINED = Path("pretrained")
 LANGUAGE_MODELS = Path("language_models")
 MODELS = Path("models")
@@ -47,3 +48,9 @@ def link_code(root: Path) -> None:
             link.unlink()
         if not os.path.lexists(link):
             link.symlink_to(installed, target_is_directory=True)
+
+
+def home() -> Path:
+    """The workspace. A trial, or `dvc exp run --temp`, works in a copy inside it, which is then deleted."""
+    root, here = Path(os.environ.get("DVC_ROOT", ".")).resolve(), Path.cwd()
+    return root if any(here.is_relative_to((root / copies).resolve()) for copies in (TRIALS, ".dvc")) else here

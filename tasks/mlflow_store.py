@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, PARAMS, WORK
+from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, PARAMS, WORK, home
 from ulmfit.errors import UserError
 
 if TYPE_CHECKING:
@@ -35,12 +35,12 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     embedded = tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{_home().name}")
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{home().name}")
     name += suffix
-    (_home() / WORK).mkdir(exist_ok=True)
-    with FileLock(_home() / WORK / "mlflow.lock"):
+    (home() / WORK).mkdir(exist_ok=True)
+    with FileLock(home() / WORK / "mlflow.lock"):
         if embedded:
-            if not (_home() / MLFLOW_DATABASE).exists():
+            if not (home() / MLFLOW_DATABASE).exists():
                 _create_database()
             follow_move()
         try:
@@ -66,7 +66,7 @@ def follow_move() -> None:
     """MLflow stores artifacts' absolute paths, and has no call to change them once a workspace has moved."""
     here = _artifacts_uri()
     moved = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ? AND artifact_location != ?"
-    with closing(sqlite3.connect(_home() / MLFLOW_DATABASE, timeout=60)) as database, database:
+    with closing(sqlite3.connect(home() / MLFLOW_DATABASE, timeout=60)) as database, database:
         for (old,) in database.execute(moved, [f"file:%/{MLFLOW_ARTIFACTS}", here]).fetchall():
             database.execute("UPDATE experiments SET artifact_location = replace(artifact_location, ?, ?)", [old, here])
             database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", [old, here])
@@ -76,22 +76,16 @@ def _create_database() -> None:
     """Under another name, because a database whose creation was cut short can never be opened."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    draft = _home() / WORK / "new-mlflow.db"
+    draft = home() / WORK / "new-mlflow.db"
     for leftover in draft.parent.glob(f"{draft.name}*"):
         leftover.unlink()
     SqlAlchemyStore(_sqlite_uri(draft), _artifacts_uri()).engine.dispose()
-    draft.rename(_home() / MLFLOW_DATABASE)
+    draft.rename(home() / MLFLOW_DATABASE)
 
 
 def _sqlite_uri(path: Path) -> str:
-    return SQLITE + (_home() / path).resolve().as_posix()
+    return SQLITE + (home() / path).resolve().as_posix()
 
 
 def _artifacts_uri() -> str:
-    return (_home() / MLFLOW_ARTIFACTS).resolve().as_uri()
-
-
-def _home() -> Path:
-    """The workspace. `dvc exp run --temp` works in a copy of it below `.dvc`, and then deletes that."""
-    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
-    return root if Path.cwd().is_relative_to(root / ".dvc") else Path.cwd()
+    return (home() / MLFLOW_ARTIFACTS).resolve().as_uri()

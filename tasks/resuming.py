@@ -1,25 +1,28 @@
 """Where a stage keeps its checkpoint: outside its outputs, which DVC deletes before it runs."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from tasks.layout import CHECKPOINTS
+from tasks.layout import CHECKPOINTS, home
 from tasks.stage import Stage
+from ulmfit.errors import tell
+from ulmfit.hardware import Hardware
 from ulmfit.training.checkpoints import Checkpoints
-
-# Names a folder for a study's trials, whose workspaces do not last, and which run one stage with many inputs.
-SHARED_VARIABLE = "ULMFIT_SHARED_CHECKPOINTS"
 
 
 @contextmanager
 def stage_checkpoints(stage: Stage) -> Iterator[Checkpoints]:
-    shared = os.environ.get(SHARED_VARIABLE)
-    file = Path(shared, stage.fingerprint) if shared else CHECKPOINTS / stage.name
+    # Trials and DVC's experiments work in copies of the workspace that do not last, and run one stage with many inputs.
+    file = home() / CHECKPOINTS / (stage.name if home() == Path.cwd() else f"trials/{stage.fingerprint}")
     file.parent.mkdir(parents=True, exist_ok=True)
-    # The stage's last process may still be writing its checkpoint.
-    with FileLock(f"{file}.lock"), Checkpoints(file, stage.fingerprint).kept() as checkpoints:
+    lock, device = FileLock(f"{file}.lock"), stage.settings("hardware", Hardware()).chosen_device()
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        tell([f"Waiting for another process that runs {stage.name}."])
+        held = lock.acquire()
+    with held, Checkpoints(file, f"{stage.fingerprint} {device.type}").kept() as checkpoints:
         yield checkpoints

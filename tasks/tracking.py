@@ -117,9 +117,9 @@ class Run:
         self._pending, self._written_at = [], time.monotonic()
 
     def _reopened(self) -> Any:
-        """The run of this stage with these inputs, if it was stopped or killed."""
+        """The run of this stage with these inputs, if that did not finish."""
         runs = self._client.search_runs([self._experiment], f"tags.fingerprint = '{self._stage.fingerprint}'")
-        if not runs or runs[0].info.status not in ("RUNNING", "KILLED"):
+        if not runs or runs[0].info.status == "FINISHED":
             return None
         run_id = runs[0].info.run_id
         for key in runs[0].data.metrics:

@@ -20,16 +20,13 @@ from flows.ablation.trials import Trial, changed_kinds, plan_trials
 from flows.orchestration import TaskLog, final_state, flow_session, heavy_jobs, stop_on_signals
 from flows.processes import StageProcesses
 from tasks.dag import cache_settings
-from tasks.layout import CHECKPOINTS, WORK, link_code
-from tasks.mlflow_store import open_experiment, tracking_uri
+from tasks.layout import TRIALS, link_code
+from tasks.mlflow_store import open_experiment
 from tasks.params import parse_params
-from tasks.resuming import SHARED_VARIABLE
 from tasks.stage import read_params
 from tasks.tracking import TRIAL_VARIABLE
 from ulmfit.errors import UserError, tell
 from ulmfit.files import read_json
-
-SCRATCH = WORK / "trials"
 
 
 def run_study(name: str, target: str, seeds: int, jobs: int | None, assignments: Sequence[str]) -> None:
@@ -41,16 +38,17 @@ def run_study(name: str, target: str, seeds: int, jobs: int | None, assignments:
         tell(["This study pretrains from random weights. If that takes too long, add --set pretrain.max_tokens=2e6."])
     jobs = jobs or min(heavy_jobs(params.hardware) for params in settings)
     with flow_session("ablate", "study.lock"):
-        SCRATCH.mkdir(exist_ok=True)
+        open_experiment()  # a store that cannot be used is reported once, and not by each trial
+        TRIALS.mkdir(exist_ok=True)
         # A killed study's trials may still be at work in their folders, so these get new ones.
-        folders, cache = [Path(tempfile.mkdtemp(dir=SCRATCH)) for _ in trials], cache_settings()
+        folders, cache = [Path(tempfile.mkdtemp(dir=TRIALS)) for _ in trials], cache_settings()
         for trial, folder in zip(trials, folders, strict=True):
             create_scratch(folder, trial.written, cache)
         runner: Any = ThreadPoolTaskRunner(max_workers=jobs)
         named = [(f"{study.name}: {trial.name}", folder) for trial, folder in zip(trials, folders, strict=True)]
         state = ablate.with_options(task_runner=runner)(target, named, jobs, return_state=True)
         results = [_result(study, trial, folder) for trial, folder in zip(trials, folders, strict=True)]
-        shutil.rmtree(SCRATCH, ignore_errors=True)
+        shutil.rmtree(TRIALS, ignore_errors=True)
         if any(result.stages for result in results):
             comparison = Comparison(study, target, results)
             print(comparison.markdown(), flush=True)
@@ -61,17 +59,16 @@ def run_study(name: str, target: str, seeds: int, jobs: int | None, assignments:
 
 @flow(name="ulmfit-ablate")
 def ablate(target: str, trials: list[tuple[str, Path]], jobs: int) -> Any:
-    processes, (client, experiment) = StageProcesses(jobs, jobs), open_experiment()
+    processes = StageProcesses(jobs, jobs)
     stop_on_signals(processes)
-    experiment_name = client.get_experiment(experiment).name
-    return final_state([run_trial.submit(name, folder, target, experiment_name, processes) for name, folder in trials])
+    return final_state([run_trial.submit(name, folder, target, processes) for name, folder in trials])
 
 
 @task(name="trial", task_run_name="{name}", cache_policy=NO_CACHE)
-def run_trial(name: str, folder: Path, target: str, experiment: str, processes: StageProcesses) -> Any:
+def run_trial(name: str, folder: Path, target: str, processes: StageProcesses) -> Any:
     log = TaskLog()
-    variables = {"MLFLOW_TRACKING_URI": tracking_uri(), "MLFLOW_EXPERIMENT_NAME": experiment, TRIAL_VARIABLE: name}
-    variables[SHARED_VARIABLE] = str(CHECKPOINTS.resolve() / "trials")
+    # As in DVC's own experiments, DVC_ROOT leads the stages to the real workspace's runs and checkpoints.
+    variables = {"DVC_ROOT": str(Path.cwd()), TRIAL_VARIABLE: name}
     done = processes.run([worker.__name__, target], log.hear, heavy=True, folder=folder, variables=variables)
     return done or log.failure(name)
 

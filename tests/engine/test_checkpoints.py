@@ -1,6 +1,7 @@
 """A job that is stopped and goes on must end exactly as one that was left alone."""
 
 import itertools
+import os
 import random
 import signal
 from contextlib import suppress
@@ -15,7 +16,6 @@ from ulmfit.columns import Origin
 from ulmfit.hardware import Hardware
 from ulmfit.recipe import Recipe
 from ulmfit.settings import override
-from ulmfit.training import checkpoints as module
 from ulmfit.training.checkpoints import SECONDS_VARIABLE, Checkpoints, Stopped
 
 PLAIN = {"finetune_lm": {"epochs": 2, "window": 8, "fewest_steps": 4}, "finetune_classifier": {"epochs": 3}}
@@ -77,12 +77,25 @@ def test_a_job_that_stops_again_and_again_ends_the_same(tmp_path, monkeypatch, c
 
 
 def test_a_signal_loses_no_step_and_sets_the_exit_status(tmp_path):
+    before = signal.getsignal(signal.SIGTERM)
     with pytest.raises(Stopped) as stopped:
-        job(tmp_path / "checkpoint", at_report=stopping(30, lambda: signal.raise_signal(signal.SIGINT)))
-    assert stopped.value.code == 130
+        job(tmp_path / "checkpoint", at_report=stopping(30))
+    assert stopped.value.code == 143
     _, reports, new = job(tmp_path / "checkpoint")
     assert len(reports) - new in (31, 32)  # a validation may follow the step
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_a_failure_after_going_on_keeps_the_checkpoint_as_it_was(tmp_path):
+    def fail():
+        raise OSError("Input/output error")
+
+    with pytest.raises(Stopped):
+        job(file := tmp_path / "checkpoint", at_report=stopping(30))
+    before = file.read_bytes()
+    with pytest.raises(OSError, match="Input"):
+        job(file, at_report=stopping(1, fail))
+    assert file.read_bytes() == before
 
 
 @pytest.mark.parametrize(("fault", "message"), [("cut", "damaged"), ("inputs", "of other data")])
@@ -98,8 +111,7 @@ def test_a_checkpoint_that_is_cut_short_or_of_other_inputs_is_not_used(tmp_path,
 
 
 def test_a_full_disk_spares_the_training_and_the_last_checkpoint(tmp_path, monkeypatch, capsys):
-    def fill(tensors, draft, header):
-        draft.write_bytes(b"the beginning")
+    def fill(descriptor):
         raise OSError("No space left on device")
 
     file = tmp_path / "checkpoint"
@@ -107,7 +119,7 @@ def test_a_full_disk_spares_the_training_and_the_last_checkpoint(tmp_path, monke
         job(file, at_report=stopping(5))
     before = file.read_bytes()
     monkeypatch.setenv(SECONDS_VARIABLE, "0")
-    monkeypatch.setattr(module, "save_file", fill)
+    monkeypatch.setattr(os, "fsync", fill)
     with pytest.raises(CrashError):
         job(file, at_report=stopping(20, crash))
     assert [left.read_bytes() for left in tmp_path.iterdir()] == [before]

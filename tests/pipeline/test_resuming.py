@@ -35,6 +35,7 @@ def workspaces(tmp_path_factory, tiny_start):
 def interrupt(folder, words, stop, after="validation_", **variables):
     """Calls `stop` with the process and those below it, once it trains. Returns its output once all have ended."""
     options = {"env": environment(**variables), "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores Ctrl-C
     with subprocess.Popen(list(map(str, words)), cwd=folder, **options) as process:
         printed = ""
         while after not in printed:

@@ -120,7 +120,8 @@ def _fingerprint(
         for weights in start.network.state_dict().values():
             digest.update(weights.numpy())
     for rows in tables:
-        digest.update(json.dumps(rows.to_dict("list"), default=list).encode())
+        for row in [[len(rows)], *rows.itertuples(index=False)]:
+            digest.update(json.dumps(row, default=list).encode())
     return digest.hexdigest()
 
 

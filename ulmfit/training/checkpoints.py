@@ -14,9 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from ulmfit.errors import UserError, tell
@@ -44,6 +43,8 @@ class Checkpoints:
 
     def begin(self, run: str, parts: Mapping[str, Stateful]) -> None:
         """Restores the parts that were saved of this run."""
+        if run in self._states:  # then the file has all that came before it, and must not be written without it
+            self._unsaved = False
         for name, state in self._states.pop(run, {}).items():
             parts[name].load_state_dict(state)
         self._training = True
@@ -71,7 +72,8 @@ class Checkpoints:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
-                    stack.callback(signal.signal, number, signal.signal(number, self._hear))
+                    if signal.getsignal(number) != signal.SIG_IGN:  # as Ctrl-C is, for a script's background job
+                        stack.callback(signal.signal, number, signal.signal(number, self._hear))
             try:
                 yield self
             except (Stopped, OSError) as error:
@@ -113,18 +115,16 @@ class Checkpoints:
         tensors: dict[str, Tensor] = {}
 
         def set_aside(tensor: Tensor) -> dict[str, str]:
-            tensors[name := str(len(tensors))] = tensor.detach().to(
-                "cpu", copy=True, memory_format=torch.contiguous_format
-            )
+            tensors[name := str(len(tensors))] = tensor.detach().cpu().contiguous()
             return {"tensor": name}
 
         header = {"fingerprint": self._fingerprint, "states": json.dumps(states, default=set_aside)}
         try:
-            with replacing_file(self._file) as draft:
-                save_file(tensors, draft, header)
-                with draft.open("r+b") as written:
-                    os.fsync(written.fileno())
-        except (OSError, SafetensorError) as error:
+            with replacing_file(self._file) as draft, draft.open("wb") as stream:
+                stream.write(save(tensors, header))
+                stream.flush()
+                os.fsync(stream.fileno())
+        except OSError as error:
             tell([f"No checkpoint could be written, and the last one stays. ({error})"])
         self._unsaved, self._saved_at = False, time.monotonic()
 
