@@ -50,14 +50,16 @@ stages:
     do:
       desc: Trains the general language model, or copies the one that it starts from.
       cmd: python -P -m tasks pretrain
-      params: [start, pretrain, hardware]
+      params: [start, pretrain, hardware, distributed.processes, distributed.nodes]
       deps:
         - ${start}
         - pretrained/tokenizer.model
         - work/corpus_tokens
         - tasks/pretrain.py
         - tasks/curves.py
+        - tasks/distributed
         - ulmfit/hardware.py
+        - ulmfit/team.py
         - ulmfit/kernels
         - ulmfit/language_model.py
         - ulmfit/model_folder.py
@@ -122,7 +124,7 @@ stages:
       direction: ${directions}
     desc: Adapts the language model to a target's training and unlabelled text.
     cmd: python -P -m tasks finetune_lm
-    params: [finetune_lm, "targets.${item.target}.finetune_lm", hardware]
+    params: [finetune_lm, "targets.${item.target}.finetune_lm", hardware, distributed.processes, distributed.nodes]
     deps:
       - pretrained/tokenizer.model
       - pretrained/${item.direction}
@@ -131,7 +133,9 @@ stages:
       - work/encoded/${item.target}/validation/language
       - tasks/finetune_lm.py
       - tasks/curves.py
+      - tasks/distributed
       - ulmfit/hardware.py
+      - ulmfit/team.py
       - ulmfit/kernels
       - ulmfit/language_model.py
       - ulmfit/model_folder.py
@@ -171,6 +175,7 @@ stages:
         - ulmfit/classifier.py
         - ulmfit/columns.py
         - ulmfit/hardware.py
+        - ulmfit/team.py
         - ulmfit/kernels
         - ulmfit/labels.py
         - ulmfit/language_model.py
@@ -208,6 +213,7 @@ stages:
         - ulmfit/evaluation.py
         - ulmfit/explanation.py
         - ulmfit/hardware.py
+        - ulmfit/team.py
         - ulmfit/kernels
         - ulmfit/labels.py
         - ulmfit/metrics.py

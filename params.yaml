@@ -5,6 +5,10 @@ hardware:                       # the same seed gives the same weights on the sa
   device: auto                  # auto, cpu, cuda or cuda:N
   precision: auto               # auto: bfloat16 where the hardware has it
   threads: 2                    # CPU threads of one stage
+distributed:                    # language models, on several GPUs or machines
+  processes: 1                  # on each machine, one for each GPU; each takes batch_size rows
+  nodes: 1                      # machines; the others run `ulmfit join ADDRESS`
+  address: 127.0.0.1:29500      # with several nodes: this machine's, as the others reach it
 start: ulmfit/pretrained/small  # a language model's folder: ulmfit/pretrained/small or base, or your own
 directions: [forward, backward] # with both, the two classifiers are averaged
 corpus:                         # the text to pretrain on
@@ -144,6 +148,11 @@ finetune_classifier:            # each target's classifier
     span: 1024                  # gradients, and a pair's alignment, cover at most a text's last so many tokens
 glue:                           # for the targets that are GLUE tasks
   wnli: majority                # what the overall score takes for WNLI, whose dev set reuses training sentences with the other label
+promotion:                      # of a new classifier to its target's champion
+  automatic: true               # false: a flow only registers and compares, and `ulmfit promote` promotes
+  most_shrinkage: 0.2           # of the champion's labelled rows, this share may be gone; 1 is any
+  most_relabelled: 0.2          # of its texts, this share may have other labels
+  command: ''                   # runs after each promotion, without a shell: to restart your server, say
 targets:                        # the labelled data sets
   tickets:
     source:

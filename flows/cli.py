@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.add_typer(commands)
 WORKSPACES = "Workspaces"
+Jobs = Annotated[int | None, typer.Option(min=1, help="At once. By default, as many as the cores or the GPUs allow.")]
 
 
 @app.command(rich_help_panel=WORKSPACES)
@@ -91,14 +92,37 @@ def run(
     stages: Annotated[
         list[str] | None, typer.Argument(metavar="[STAGE]...", help="These and what they need. By default, all.")
     ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Stages at once. By default, as many as the cores allow.")
-    ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Run this workspace's DAG as a Prefect flow, with independent stages in parallel."""
     from flows.run import run_workspace
 
     run_workspace(stages or [], jobs)
+
+
+@app.command(rich_help_panel=WORKSPACES)
+def schedule(
+    cron: Annotated[str, typer.Option(help='Minute, hour, day, month and weekday, such as "0 3 * * *".')],
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris. By default, this machine's.")] = None,
+    jobs: Jobs = None,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="Of the Prefect server that starts if PREFECT_API_URL is unset.")
+    ] = 4200,
+) -> None:
+    """Run this workspace's flow on a schedule, until it is stopped."""
+    from flows.schedule import serve_schedule
+
+    serve_schedule(cron, timezone, jobs, port)
+
+
+@app.command(rich_help_panel=WORKSPACES)
+def join(
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="A workspace's distributed.address.")],
+) -> None:
+    """Lend this machine to another's language-model stages, until it is stopped."""
+    from tasks.distributed.joining import join
+
+    join(address)
 
 
 @app.command(rich_help_panel=WORKSPACES)
@@ -112,15 +136,16 @@ def ablate(
     ],
     target: Annotated[str, typer.Option(metavar="NAME", help="One of this workspace's targets.")],
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each variant.")] = 3,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Runs at once. By default, as many as the cores allow.")
+    jobs: Jobs = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Of a Dask scheduler, whose workers do the runs.")
     ] = None,
     assignments: options.Assignments = None,
 ) -> None:
     """Run a study's variants of this workspace's settings, and compare them here and in MLflow."""
     from flows.ablation.flow import run_study
 
-    run_study(study, target, seeds, jobs, assignments or ())
+    run_study(study, target, seeds, jobs, cluster, assignments or ())
 
 
 @app.command(rich_help_panel=WORKSPACES)

@@ -159,6 +159,7 @@ def _loaded(model: str) -> "Classifier":
 
     if "@" not in Path(model).name or Path(model).exists():
         return Classifier.load(Path(model))
-    from tasks.registry import Registry
+    from tasks.registry import open_registry
 
-    return Registry().classifier(*model.rsplit("@", 1))
+    with open_registry() as registry:
+        return registry.classifier(*model.rsplit("@", 1))

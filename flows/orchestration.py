@@ -1,89 +1,105 @@
-"""What the Prefect flows share: one run at a time, a server, stopping on a signal, and the stages' logs."""
+"""What the Prefect flows share: one run at a time, stopping on a signal, and running a process as a task."""
 
-import logging
-import os
 import re
 import signal
-import sys
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from filelock import FileLock, Timeout
+from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture
 from prefect.logging import get_run_logger
-from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Failed
 
-from flows.plan import available_cores
 from flows.processes import StageProcesses
+from tasks.credentials import redacted
 from tasks.layout import WORK
-from ulmfit.errors import UserError
-from ulmfit.hardware import Hardware
+from ulmfit.errors import PASSING_STATUS, UserError
 
 DVC_CHATTER = re.compile(
     r"\s*(To track the|git add|To enable auto|dvc config|Use `dvc push`|(Updat|Generat)ing lock|> python)"
 )
 SHOWN_LINES = 20
+RETRY_SECONDS = (5, 60, 300)
+STOPPED = "Stopped. Run it again to go on from here."
+
+
+class BusyError(UserError):
+    pass
 
 
 @contextmanager
-def flow_session(command: str, lock_name: str) -> Iterator[None]:
+def alone(command: str) -> Iterator[None]:
     WORK.mkdir(exist_ok=True)
     try:
-        lock = FileLock(WORK / lock_name).acquire(blocking=False)
+        lock = FileLock(WORK / f"{command}.lock").acquire(blocking=False)
     except Timeout:
-        raise UserError(f"Another `ulmfit {command}` is working in this workspace. Wait for it to end.") from None
-    # Without PREFECT_API_URL, Prefect starts a server on 127.0.0.1 for this run. On a busy machine that takes a while.
-    patient: Any = {"server.ephemeral.enabled": True, "server.ephemeral.startup_timeout_seconds": 180}
-    with lock, temporary_settings(patient):
+        raise BusyError(f"Another `ulmfit {command}` is working in this workspace. Wait for it to end.") from None
+    with lock:
         yield
 
 
-def heavy_jobs(hardware: Hardware) -> int:
-    return 1 if hardware.chosen_device().type == "cuda" else max(1, available_cores() // hardware.threads)
+@contextmanager
+def stopping_on_signals(processes: StageProcesses) -> Iterator[None]:
+    """However the block ends, it leaves none of the processes running."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: processes.stop()))
+        try:
+            yield
+        except BaseException:
+            processes.stop()
+            raise
 
 
 class TaskLog:
-    """Passes a process's lines on to the running task's log."""
+    """Runs a process for the current task, and passes its lines on to the task's log."""
 
-    def __init__(self) -> None:
-        self._logger, self._last_lines = get_run_logger(), deque[str](maxlen=SHOWN_LINES)
+    def __init__(self, processes: StageProcesses) -> None:
+        self._processes, self._logger = processes, get_run_logger()
+        self._lines: list[str] = []
 
-    def hear(self, line: str) -> None:
-        if line and not DVC_CHATTER.match(line):
-            self._logger.info("%s", line)
-            self._last_lines.append(line)
+    def run(self, module: list[str], **options: Any) -> bool:
+        """It is tried again only after an error that may pass."""
+        for seconds in (*RETRY_SECONDS, None):
+            self._lines.clear()
+            if self._processes.run(module, self._hear, **options):
+                return True
+            if seconds is None or not self.said(f"exited with {PASSING_STATUS}"):
+                break
+            self._logger.warning("Trying again in %d seconds.", seconds)
+            self._processes.stopped.wait(seconds)
+        return False
+
+    def said(self, words: str) -> bool:
+        return any(words in line for line in self._lines)
 
     def failure(self, name: str) -> Any:
-        mistakes = [line.removeprefix("error: ") for line in self._last_lines if line.startswith("error: ")]
-        return Failed(message=f"{name} failed. " + "\n".join(mistakes or self._last_lines))
+        if self._processes.stopped.is_set():
+            return Failed(message=STOPPED)
+        mistakes = [line.removeprefix("error: ") for line in self._lines if line.startswith("error: ")]
+        return Failed(message=f"{name} failed. " + "\n".join(mistakes or self._lines[-SHOWN_LINES:]))
+
+    def _hear(self, line: str) -> None:
+        if line and not DVC_CHATTER.match(line):
+            self._logger.info("%s", line := redacted(line))
+            self._lines.append(line)
 
 
-def final_state(futures: Iterable[PrefectFuture[Any]]) -> Any:
-    """For a flow to return. One that only waited would count as completed, whatever became of its tasks."""
-    states = []
-    for future in futures:
-        future.wait()
-        states.append(future.state)
-    if all(state.is_completed() for state in states):
-        return None
-    failures = [state.message or "A stage failed." for state in states if state.is_failed()]
-    return Failed(message="\n".join(failures) or "A stage was interrupted.")
+def ended(future: PrefectFuture[Any]) -> State[Any]:
+    future.wait()
+    return future.state
 
 
-def stop_on_signals(processes: StageProcesses) -> None:
-    def stop(number: int, _: object) -> None:
-        temporary_server = get_current_settings().api.url is None
-        if temporary_server:
-            logging.disable()  # the server ends too, and Prefect would fill the screen with its attempts to reach it
-        processes.stop()
-        print("Stopped. Run it again to go on from here.", file=sys.stderr, flush=True)
-        if temporary_server:
-            os._exit(128 + number)
+def failures_of(states: Iterable[State[Any]]) -> list[str]:
+    """A flow must report them itself. One that only waited would count as completed."""
+    faults = (state for state in states if state.is_failed() or state.is_crashed())
+    return list(dict.fromkeys(redacted(state.message or "A task failed.") for state in faults))
 
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, stop)
+
+def require_completed(state: State[Any]) -> None:
+    if not state.is_completed():
+        raise UserError(state.message or "The flow did not complete.")

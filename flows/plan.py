@@ -1,6 +1,5 @@
 """From the options of `ulmfit init` to one complete set of settings."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -164,7 +163,3 @@ class Plan:
 
 def _name_from(file: Path) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", file.resolve().stem.lower()).lstrip("-_0123456789")[:64].rstrip("-") or "data"
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

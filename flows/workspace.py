@@ -16,12 +16,13 @@ from tasks.params import Params, check_inputs
 from ulmfit.errors import UserError
 from ulmfit.files import write_json
 
-# A wheel carries the checkout's dvc.yaml and sample/ in flows/template. An editable install finds them in place.
+# A wheel carries the checkout's YAML files and sample/ in flows/template. An editable install finds them in place.
 _PACKAGED = Path(__file__).parent / "template"
 TEMPLATE = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[1]
 
+COPIED = ["dvc.yaml", "prefect.yaml"]
 GENERATED = [*map(str, OUTPUT_FOLDERS), str(MLFLOW_DATABASE), "dvc_plots", *CODE]
-OWNED = [*GENERATED, str(PARAMS), str(SOURCES), "sample", "dvc.yaml", "dvc.lock", ".dvc", ".dvcignore"]
+OWNED = [*GENERATED, str(PARAMS), str(SOURCES), "sample", *COPIED, "dvc.lock", ".dvc", ".dvcignore"]
 
 
 def create_workspace(folder: Path, request: Request) -> Params:
@@ -53,7 +54,8 @@ def create_workspace(folder: Path, request: Request) -> Params:
         for made in [folder] if is_new else [folder / SOURCES, folder / "sample"]:
             shutil.rmtree(made, ignore_errors=True)
         raise
-    shutil.copyfile(TEMPLATE / "dvc.yaml", folder / "dvc.yaml")
+    for name in COPIED:
+        shutil.copyfile(TEMPLATE / name, folder / name)
     (folder / PARAMS).write_bytes(render(params).encode())
     _start_version_control(folder)
     return params

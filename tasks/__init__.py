@@ -1,9 +1,11 @@
 """One module for each stage of `dvc.yaml`, and what they share.
 
-Importing this package switches the libraries' telemetry off, so it happens before any of them is loaded.
+Importing this package sets up the libraries' environment, so it happens before any of them is loaded.
 """
 
 import os
+
+from tasks.credentials import separate_logins
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -17,6 +19,9 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
+# MLflow would wait minutes for a server that is gone. The outbox tries again instead.
+IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 
-for _name, _value in NO_TELEMETRY.items():
+for _name, _value in (NO_TELEMETRY | IMPATIENCE).items():
     os.environ.setdefault(_name, _value)
+separate_logins()

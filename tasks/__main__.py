@@ -5,26 +5,34 @@ import os
 import sys
 from pathlib import Path
 
-from tasks.layout import link_code
-from tasks.orphans import stop_when_orphaned
+from tasks.layout import link_code, remove_spent_checkpoints
+from tasks.orphans import stop_when_orphaned, those_above_stage
 from tasks.stage import Stage
 from ulmfit.errors import UserError, exit_on_user_error
+from ulmfit.files import remove, remove_drafts
 
 
 def main() -> None:
     kind, name = sys.argv[-1], os.environ.get("DVC_STAGE", "")
     if name.partition("@")[0] != kind:
         raise UserError("Stages are started by DVC. Use `dvc repro` or `ulmfit run`.")
-    stop_when_orphaned()
+    stop_when_orphaned(those_above_stage())
     link_code(Path())
+    remove_spent_checkpoints()
     stage = Stage.declared(name)
-    importlib.import_module(f"tasks.{kind}").run(stage)
-    # DVC reads a stage's inputs after it has run, and would record the new ones with the old result.
-    if Stage.declared(name).fingerprint != stage.fingerprint:
-        raise UserError(
-            f"The settings, data or code of {name} changed while it ran, so its result is not kept. Run it again."
-        )
+    for output in stage.outputs:
+        remove_drafts(output)
+    try:
+        importlib.import_module(f"tasks.{kind}").run(stage)
+        stage.require_unchanged()
+    except BaseException:
+        for output in stage.outputs:
+            remove(output)
+        raise
 
 
 with exit_on_user_error():
     main()
+# At once: Python's own ending takes up to a second, in which an input could change unseen.
+sys.stdout.flush()
+os._exit(0)

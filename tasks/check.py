@@ -32,7 +32,7 @@ def run(stage: Stage) -> None:
 
 
 def require_usable(params: Params) -> None:
-    params.hardware.chosen_device()
+    params.distributed.require_devices(params.hardware)
     check_inputs(params, Path())
     SOURCES_READ.mkdir(parents=True, exist_ok=True)
     for target in params.targets.values():

@@ -5,12 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dvc.dvcfile import Lockfile
 from dvc.exceptions import DvcException
 from dvc.parsing import DataResolver
 from dvc.repo import Repo
 from dvc.utils.serialize import load_yaml
 
-from ulmfit.errors import UserError, suggestion
+from tasks.credentials import redacted
+from tasks.layout import LOCK_FILE, WORK
+from ulmfit.errors import UserError, suggestion, tell
+from ulmfit.files import read_json
 
 
 def stage_definition(name: str) -> dict[str, Any]:
@@ -48,10 +52,52 @@ def changed_stages() -> set[str]:
         return set(repo.status())
 
 
-def reproduce_stage(name: str) -> None:
-    """As `dvc repro --single-item` does. It is not safe in threads."""
+def reproduce_stage(name: str, *, through_remote: bool) -> None:
+    """As `dvc repro --single-item` does, and then perhaps with `--pull` and `dvc push`. It is not safe in threads."""
     with _repository() as repo:
-        repo.reproduce(name, single_item=True)
+        repo.reproduce(name, single_item=True, pull=through_remote)
+        if through_remote:
+            repo.push(name)
+            repo.stage_cache.push(None)  # last, so that no one finds the run before its files
+
+
+def upload(root: Path, folder: Path) -> None:
+    """As `dvc add` and `dvc push` do, in the workspace at `root`."""
+    with _repository(root) as repo:
+        repo.add(str(root / folder))
+        repo.push()
+
+
+def download(pointer: Path) -> None:
+    with _repository() as repo:
+        repo.pull(str(pointer))
+
+
+def remote_settings() -> dict[str, Any]:
+    """With which another workspace shares this one's default remote."""
+    with _repository() as repo:
+        name = repo.config["core"].get("remote", "").lower()
+        if name not in repo.config["remote"]:
+            raise UserError("This workspace has no DVC remote. Name one: `dvc remote add --default storage URL`.")
+        return {"core": {"remote": name}, "remote": {name: dict(repo.config["remote"][name])}}
+
+
+def mend_records() -> None:
+    """DVC rewrites two files in place, so a kill or a full disk can cut them short. It then refuses to work.
+
+    Without `dvc.lock`, each stage is found in the run cache.
+    """
+    with _repository() as repo:
+        readers: dict[Path, Any] = {
+            Path(".dvc/tmp/rwlock"): read_json,
+            LOCK_FILE: lambda file: Lockfile(repo, str(file)).load(),
+        }
+        for file in filter(Path.exists, readers):
+            try:
+                readers[file](file)
+            except (ValueError, DvcException):
+                file.replace(WORK / f"damaged-{file.name}")
+                tell([f"{file} was damaged, and is made anew."])
 
 
 def cache_settings() -> dict[str, Any]:
@@ -61,9 +107,9 @@ def cache_settings() -> dict[str, Any]:
 
 
 @contextmanager
-def _repository() -> Iterator[Any]:
+def _repository(root: Path = Path()) -> Iterator[Any]:
     try:
-        with Repo(str(Path.cwd())) as repo:
+        with Repo(str(root.resolve())) as repo:
             yield repo
     except DvcException as error:
-        raise UserError(f"DVC says: {error}") from error
+        raise UserError(f"DVC says: {redacted(str(error))}") from error

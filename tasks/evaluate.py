@@ -39,7 +39,7 @@ def run(stage: Stage) -> None:
     notes = ["Scores on the test rows.", *facts.caveats.values(), *facts.notes]
     write_report(report, evaluations["test"], runtime, title=target, notes=notes, points=points, rivals={})
     with track_evaluation(stage, MODELS / target) as tracked:
-        tracked.mark(facts.caveats)
+        tracked.post("mark", facts.caveats)
         tracked.record_scores(metrics, METRICS / f"{target}.json")
         tracked.attach(report)
     print(json.dumps(metrics))

@@ -1,18 +1,23 @@
 """Where things lie in a workspace. Stages run in its root. `dvc.yaml` declares the same paths."""
 
+import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import tasks
 import ulmfit
 
 PARAMS = Path("params.yaml")
+LOCK_FILE = Path("dvc.lock")
 WORK = Path("work")
 CORPUS = WORK / "corpus"
 CORPUS_TOKENS = WORK / "corpus_tokens"
 PREPARED = WORK / "prepared"
 ENCODED = WORK / "encoded"
 CHECKPOINTS = WORK / "checkpoints"
+SPENT = ".spent"  # ends the name of a checkpoint whose stage has succeeded
+OUTBOX = WORK / "outbox"
 TRIALS = WORK / "trials"
 PRETRAINED = Path("pretrained")
 LANGUAGE_MODELS = Path("language_models")
@@ -48,6 +53,20 @@ def link_code(root: Path) -> None:
             link.unlink()
         if not os.path.lexists(link):
             link.symlink_to(installed, target_is_directory=True)
+
+
+def code_version() -> str:
+    """Machines that work together compare it. One with other code would compute something else."""
+    files = (file for folder in CODE.values() for file in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def remove_spent_checkpoints() -> None:
+    """Those whose stage DVC has recorded since."""
+    for file in CHECKPOINTS.glob(f"*{SPENT}"):
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime_ns < LOCK_FILE.stat().st_mtime_ns:
+                file.unlink()
 
 
 def home() -> Path:

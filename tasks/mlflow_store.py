@@ -3,19 +3,22 @@
 import logging
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from tasks.credentials import redacted
 from tasks.layout import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, PARAMS, WORK, home
-from ulmfit.errors import UserError
+from ulmfit.errors import PassingError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 EXPERIMENT = "ulmfit"
+LOCAL_INTERFACE = "http://127.0.0.1:5000"
 SQLITE = "sqlite:///"
 
 
@@ -24,8 +27,28 @@ def tracking_uri() -> str:
     return _sqlite_uri(Path(uri.removeprefix(SQLITE))) if uri.startswith(SQLITE) else uri
 
 
+def interface_address() -> str:
+    """Of the server, or else of `ulmfit ui`."""
+    return (redacted(tracking_uri()) if tracking_uri().startswith("http") else LOCAL_INTERFACE).rstrip("/") + "/"
+
+
 def has_store() -> bool:
     return MLFLOW_DATABASE.exists() or PARAMS.exists() or bool(os.environ.get("MLFLOW_TRACKING_URI"))
+
+
+def experiment_name() -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if _is_embedded() else f"{EXPERIMENT}-{home().name}")
+
+
+@contextmanager
+def explaining_mlflow() -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+
+    try:
+        yield
+    except (MlflowException, RequestException) as error:
+        raise PassingError(f"MLflow failed. Run it again once that works. ({redacted(str(error))})") from error
 
 
 def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
@@ -34,9 +57,7 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
     from mlflow.exceptions import MlflowException
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
-    embedded = tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if embedded else f"{EXPERIMENT}-{home().name}")
-    name += suffix
+    embedded, name = _is_embedded(), experiment_name() + suffix
     (home() / WORK).mkdir(exist_ok=True)
     with FileLock(home() / WORK / "mlflow.lock"):
         if embedded:
@@ -48,7 +69,7 @@ def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
             experiment = client.get_experiment_by_name(name)
         except MlflowException as error:
             # MLflow's own message may repeat the address, and a password in it.
-            raise UserError(
+            raise PassingError(
                 f"MLflow's store cannot be used ({error.error_code}). MLFLOW_TRACKING_URI must name a running server "
                 f"or a database. Unset it to keep the runs in {MLFLOW_DATABASE}."
             ) from error
@@ -81,6 +102,10 @@ def _create_database() -> None:
         leftover.unlink()
     SqlAlchemyStore(_sqlite_uri(draft), _artifacts_uri()).engine.dispose()
     draft.rename(home() / MLFLOW_DATABASE)
+
+
+def _is_embedded() -> bool:
+    return tracking_uri() == _sqlite_uri(MLFLOW_DATABASE)
 
 
 def _sqlite_uri(path: Path) -> str:

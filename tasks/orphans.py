@@ -1,30 +1,47 @@
-"""A stage stops when the DVC or the flow that started it is killed, since nothing would record its result."""
+"""A process stops when one that started it is killed, since nothing would then record its result or end it."""
 
 import os
 import signal
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
 
-FLOW_VARIABLE = "ULMFIT_FLOW_PID"
+MASTER_VARIABLE = "ULMFIT_MASTER_PID"  # of a process further up than the parent
 SECONDS_BETWEEN_LOOKS = 0.5
 
 
-def stop_when_orphaned() -> None:
+def as_master() -> dict[str, str]:
+    """Variables that make the processes below this one watch it."""
+    return {MASTER_VARIABLE: str(os.getpid())}
+
+
+def those_above_stage() -> list[int]:
     # DVC goes through a shell, which may stay between the two. Only DVC's own children have its variable.
-    masters = [psutil.Process().parent()]
+    above = [os.getppid()]
     with suppress(psutil.Error):
-        if masters[0].environ().get("DVC_STAGE") == os.environ["DVC_STAGE"]:
-            masters.append(masters[0].parent())
-    flow = int(os.environ.get(FLOW_VARIABLE, 0))
+        if (parent := psutil.Process(above[0])).environ().get("DVC_STAGE") == os.environ["DVC_STAGE"]:
+            above.append(parent.ppid())
+    return above
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
+def stop_when_orphaned(parents: Iterable[int] = ()) -> None:
+    masters = [*parents, *map(int, os.environ.get(MASTER_VARIABLE, "").split())]
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
-            watched = [*masters, psutil.Process(flow)] if flow else masters
-            while all(process.is_running() and process.status() != psutil.STATUS_ZOMBIE for process in watched):
+            watched = list(map(psutil.Process, masters))
+            while all(map(is_alive, watched)):
                 time.sleep(SECONDS_BETWEEN_LOOKS)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=watch, daemon=True).start()
+    if masters:
+        threading.Thread(target=watch, daemon=True).start()

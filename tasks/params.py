@@ -8,8 +8,10 @@ from typing import Annotated, Any
 from tasks.data.glue_tasks import GLUE_TASKS
 from tasks.data.source import Corpus, Source
 from tasks.data.splits import require_path
+from tasks.distributed.settings import Distributed
 from tasks.glue import Glue
 from tasks.pretrain import Pretrain
+from tasks.promotion import Promotion
 from tasks.stage import look_up
 from tasks.tokenize import Tokenize
 from ulmfit.classifier import ClassifierTuning
@@ -41,6 +43,7 @@ class Params:
     hardware: Annotated[Hardware, About("the same seed gives the same weights on the same CPU and threads")] = (
         Hardware()
     )
+    distributed: Annotated[Distributed, About("language models, on several GPUs or machines")] = Distributed()
     start: Annotated[str, About(f"a language model's folder: {SHIPPED}/small or base, or your own")] = (
         f"{SHIPPED}/small"
     )
@@ -55,6 +58,7 @@ class Params:
     finetune_lm: Annotated[LanguageTuning, About("the language model, on each target's text")] = LanguageTuning()
     finetune_classifier: Annotated[ClassifierTuning, About("each target's classifier")] = ClassifierTuning()
     glue: Annotated[Glue, About("for the targets that are GLUE tasks")] = Glue()
+    promotion: Annotated[Promotion, About("of a new classifier to its target's champion")] = Promotion()
     targets: Annotated[dict[str, Target], About("the labelled data sets")] = field(default_factory=dict)
 
 
@@ -65,8 +69,11 @@ def parse_params(written: Any) -> Params:
     target_keys = [
         f"targets.{name}.{key}" for name in params.targets for key in (*described_fields(Target), "source.path")
     ]
-    for key in [*described_fields(Params), "corpus.path", "tokenize.train", "pretrain.enabled", *target_keys]:
+    inner_keys = ["corpus.path", "tokenize.train", "pretrain.enabled", "distributed.processes", "distributed.nodes"]
+    for key in [*described_fields(Params), *inner_keys, *target_keys]:
         look_up(written, key)
+    params.promotion.words()
+    params.distributed.host_and_port()
     directions = written["directions"]
     if not (isinstance(directions, list) and directions and len(set(directions)) == len(directions)):
         raise UserError("directions must be [forward], [backward] or [forward, backward].")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from tasks.curves import write_curve
+from tasks.distributed.leading import SPLITS, fit_language_model
 from tasks.layout import CORPUS_TOKENS, METRICS, PRETRAINED
 from tasks.stage import Stage
 from tasks.tracking import track_training
@@ -46,7 +47,14 @@ def run(stage: Stage) -> None:
     runtime = stage.settings("hardware", Hardware()).activate()
     upstream = {} if settings.random_weights else {"start": start / direction}
     with track_training(stage, settings, [model], upstream, PRETRAINED / direction) as tracked:
-        kept = model.fit(train, validation, settings, runtime, tracked.listener, tracked.checkpoints)
+        kept = fit_language_model(
+            stage,
+            model,
+            {split: CORPUS_TOKENS / split for split in SPLITS},
+            settings,
+            tracked.listener,
+            tracked.checkpoints,
+        )
         model.save(PRETRAINED)
         scores = {"tokens": float(tracked.tokens)} | model.sizes()
         held_out = [("validation", validation, kept), ("test", test, model.score(test, runtime))]

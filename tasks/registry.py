@@ -4,22 +4,29 @@ import os
 import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow
 
 from tasks.layout import CODE, MLFLOW_DATABASE, MODELS
-from tasks.mlflow_store import has_store, open_experiment
+from tasks.mlflow_store import explaining_mlflow, has_store, interface_address, open_experiment
+from tasks.outbox import Outbox
+from tasks.records import Record, link_to
 from tasks.stage import Stage
-from tasks.tracking import Run
+from tasks.tracking import sender_for
 from ulmfit.answers import Answers
 from ulmfit.classifier import Classifier
-from ulmfit.errors import UserError, suggestion
+from ulmfit.errors import PassingError, UserError, suggestion, tell
 from ulmfit.files import content_hash
 
 CHAMPION = "champion"
+CENSUS = "census.parquet"
+SETTLED, ANNOUNCED = "settled_up_to_version", "announced_version"  # tags of a registered model
 SERVING_NEEDS = (
     "mlflow",
     "numpy",
@@ -33,12 +40,22 @@ SERVING_NEEDS = (
 )
 
 
+@contextmanager
+def open_registry() -> Iterator["Registry"]:
+    if not has_store():
+        raise UserError(f"There is no {MLFLOW_DATABASE} here, and so no registered model. Go to a workspace.")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    with explaining_mlflow():
+        yield Registry()
+
+
 class Registry:
     def __init__(self) -> None:
-        if not has_store():
-            raise UserError(f"There is no {MLFLOW_DATABASE} here, and so no registered model. Go to a workspace.")
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        self._client = open_experiment()[0]
+        self._client, self._experiment = open_experiment()
+        try:
+            Outbox().deliver()  # a model is registered in the run that trained it
+        except PassingError as error:
+            tell([str(error)])
 
     def versions(self, target: str) -> dict[str, Any]:
         """By number, and by alias."""
@@ -66,12 +83,16 @@ class Registry:
         model_hash, versions = content_hash(MODELS / target), self.versions(target).values()
         return next((str(entry.version) for entry in versions if entry.tags.get("model_hash") == model_hash), None)
 
-    def register(self, target: str) -> str:
+    def register(self, target: str, census: pd.DataFrame) -> str:
         """Makes the workspace's classifier a new version."""
         model_hash = content_hash(MODELS / target)
-        stage = Stage(f"register@{target}", {}, model_hash)
-        with tempfile.TemporaryDirectory() as scratch, Run(stage, continuing=MODELS / target).running() as run:
+        sender = sender_for(Stage(f"register@{target}", {}, model_hash), continuing=MODELS / target)
+        run = Record(self._client, self._experiment, sender, beginning=True)
+        with tempfile.TemporaryDirectory() as scratch:
             self._client.log_artifacts(run.id, str(_packaged(MODELS / target, Path(scratch))), "model")
+            census.to_parquet(Path(scratch, CENSUS))
+            self._client.log_artifact(run.id, str(Path(scratch, CENSUS)))
+        run.status("FINISHED")
         if not self._client.search_registered_models(f"name = {target!r}"):
             self._client.create_registered_model(target)
         # A source relative to the run keeps working when the workspace moves.
@@ -80,11 +101,37 @@ class Registry:
 
     def crown(self, target: str, version: str) -> None:
         self._client.set_registered_model_alias(target, CHAMPION, self.find(target, version).version)
+        newest = max(int(entry.version) for entry in self.versions(target).values())
+        self._client.set_registered_model_tag(target, SETTLED, str(newest))
+
+    def is_settled(self, target: str, version: str) -> bool:
+        """Whether the champion was chosen with this version at hand. It then stays where the user has put it."""
+        return int(version) <= int(self._client.get_registered_model(target).tags.get(SETTLED, 0))
+
+    def unannounced_champion(self, target: str) -> str | None:
+        model = self._client.get_registered_model(target)
+        version = str(model.aliases.get(CHAMPION, ""))
+        return version if version != model.tags.get(ANNOUNCED, "") else None
+
+    def mark_announced(self, target: str, version: str) -> None:
+        self._client.set_registered_model_tag(target, ANNOUNCED, version)
+
+    def links(self, target: str, version: str) -> list[str]:
+        server, run = interface_address(), self._client.get_run(self.find(target, version).run_id)
+        return [f"[version {version}]({server}#/models/{target}/versions/{version})", link_to(run.info, server)]
+
+    def census(self, target: str, version: str) -> pd.DataFrame:
+        with self._fetched(target, version, CENSUS) as file:
+            return pd.read_parquet(file)
 
     def classifier(self, target: str, version: str) -> Classifier:
-        run = self.find(target, version).run_id
+        with self._fetched(target, version, "model/artifacts/classifier") as folder:
+            return Classifier.load(folder)
+
+    @contextmanager
+    def _fetched(self, target: str, version: str, artifact: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as scratch:
-            return Classifier.load(Path(self._client.download_artifacts(run, "model/artifacts/classifier", scratch)))
+            yield Path(self._client.download_artifacts(self.find(target, version).run_id, artifact, scratch))
 
 
 def _packaged(folder: Path, scratch: Path) -> Path:

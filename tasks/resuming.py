@@ -1,12 +1,12 @@
 """Where a stage keeps its checkpoint: outside its outputs, which DVC deletes before it runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tasks.layout import CHECKPOINTS, home
+from tasks.layout import CHECKPOINTS, SPENT, home
 from tasks.stage import Stage
 from ulmfit.errors import tell
 from ulmfit.hardware import Hardware
@@ -24,5 +24,12 @@ def stage_checkpoints(stage: Stage) -> Iterator[Checkpoints]:
     except Timeout:
         tell([f"Waiting for another process that runs {stage.name}."])
         held = lock.acquire()
-    with held, Checkpoints(file, f"{stage.fingerprint} {device.type}").kept() as checkpoints:
-        yield checkpoints
+    with held:
+        spent, lasting = Path(f"{file}{SPENT}"), home() == Path.cwd()
+        with suppress(FileNotFoundError):
+            spent.replace(file)
+        with Checkpoints(file, f"{stage.fingerprint} {device.type}").kept(removing=not lasting) as checkpoints:
+            yield checkpoints
+        if file.exists():  # DVC has yet to copy the result to its cache, and may be killed or find the disk full
+            file.touch()
+            file.replace(spent)

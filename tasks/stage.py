@@ -22,15 +22,25 @@ class Stage:
     name: str  # such as finetune_lm@imdb-forward
     params: dict[str, Any]  # only those that dvc.yaml lists for it, by their dotted keys
     fingerprint: str
+    outputs: tuple[Path, ...] = ()
 
     @classmethod
     def declared(cls, name: str) -> "Stage":
         definition, everything = stage_definition(name), read_params()
         params = {key: look_up(everything, key) for key in definition.get("params", [])}
         contents = {path: content_hash(Path(path)) for path in definition["deps"]}
-        return cls(
-            name, params, hashlib.sha256(json.dumps([name, params, contents], sort_keys=True).encode()).hexdigest()
-        )
+        fingerprint = hashlib.sha256(json.dumps([name, params, contents], sort_keys=True).encode()).hexdigest()
+        entries = [entry for key in ("outs", "metrics", "plots") for entry in definition.get(key, [])]
+        outputs = tuple(Path(entry if isinstance(entry, str) else next(iter(entry))) for entry in entries)
+        return cls(name, params, fingerprint, outputs)
+
+    def require_unchanged(self) -> None:
+        """DVC reads a stage's inputs after it has run, and would record the new ones with the old result."""
+        if Stage.declared(self.name).fingerprint != self.fingerprint:
+            raise UserError(
+                f"The settings, data or code of {self.name} changed while it ran, so its result is not kept. "
+                "Run it again."
+            )
 
     @property
     def kind(self) -> str:

@@ -20,12 +20,16 @@ def run(stage: Stage) -> None:
             ["Direction", "Split", "Loss", "Unigram loss", "Perplexity", "Bits per byte"],
             list(_pretraining_rows(pretraining)),
         ),
-        "Targets": table(["Target", "Test rows", "Scores, in %", "Notes"], list(_target_rows(targets))),
+        "Targets": scores_table(targets),
         "GLUE, dev sets": _glue(read_json(RESULTS / "glue.json")),
     }
     page = "# Results\n" + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items() if text)
     (RESULTS / "summary.md").write_bytes(page.encode())
     print(page)
+
+
+def scores_table(targets: dict[str, dict[str, Any]]) -> str:
+    return table(["Target", "Test rows", "Scores, in %", "Notes"], list(_target_rows(targets)))
 
 
 def _pretraining_rows(directions: dict[str, dict[str, float]]) -> Iterator[list[str]]:

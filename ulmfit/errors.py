@@ -1,15 +1,22 @@
 """What the user is told on standard error: notes, and mistakes that they can put right."""
 
 import errno
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+PASSING_STATUS = 75  # EX_TEMPFAIL
+
 
 class UserError(ValueError):
     """Its message names the cause and the remedy, and is shown without a traceback."""
+
+
+class PassingError(UserError):
+    """One that may go away by itself, such as a failed download."""
 
 
 def printable(text: str) -> str:
@@ -29,12 +36,22 @@ def suggestion(wrong: object, valid: Iterable[str]) -> str:
 
 
 @contextmanager
-def exit_on_user_error() -> Iterator[None]:
+def explaining_os_errors() -> Iterator[None]:
     try:
         yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG):
+            raise
+        raise UserError(f"{os.strerror(error.errno)}{f': {error.filename}' if error.filename else ''}.") from error
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    try:
+        with explaining_os_errors():
+            yield
+    except PassingError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(PASSING_STATUS)
     except UserError as error:
         sys.exit(f"error: {error}")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG):
-            raise
-        sys.exit(f"error: {error.strerror}{f': {error.filename}' if error.filename else ''}.")

@@ -1,5 +1,6 @@
 """Small helpers for reading, writing and hashing files."""
 
+import glob
 import hashlib
 import json
 import os
@@ -18,15 +19,15 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes((json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
+    with replacing_file(path) as draft:
+        draft.write_bytes((json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
 
 
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yields an empty folder that takes `folder`'s place once the block has succeeded."""
     folder = folder.resolve()
-    draft, earlier = (folder.with_name(f".{folder.name}.{uuid.uuid4().hex}.tmp") for _ in range(2))
+    draft, earlier = _draft_of(folder), _draft_of(folder)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -41,13 +42,27 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_file(file: Path) -> Iterator[Path]:
     """Yields a path to write to. That file takes `file`'s place once the block has succeeded."""
-    draft = file.with_name(f".{file.stem}.{uuid.uuid4().hex}.tmp")
+    draft = _draft_of(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield draft
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a process left when it was killed while replacing `path`."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 32}.tmp"):
+        remove(draft)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
 
 
 def require_room_for(output: Path, inputs: Iterable[Path]) -> None:

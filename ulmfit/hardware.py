@@ -9,6 +9,7 @@ import torch
 from ulmfit.errors import UserError
 from ulmfit.pretrained import Size
 from ulmfit.settings import About
+from ulmfit.team import Team
 
 MOST_THREADS = 16
 
@@ -19,6 +20,7 @@ class Runtime:
 
     device: torch.device
     dtype: torch.dtype
+    team: Team = Team()
 
 
 @dataclass(frozen=True, kw_only=True)

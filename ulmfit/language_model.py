@@ -150,8 +150,8 @@ class LanguageModel:
             raise UserError("There is no text to train the language model on.")
         settings.require_suited(self.network.architecture)
         settings.averaging.require_validation(len(validation) > 0)
-        network, window = self.network.to(runtime.device), settings.window
-        rows = max(1, min(settings.batch_size, len(train.ids) // (window * settings.fewest_steps)))
+        network, window, team = self.network.to(runtime.device), settings.window, runtime.team
+        rows = max(1, min(settings.batch_size, len(train.ids) // (window * settings.fewest_steps * team.size)))
         carried, sampler = network.zero_state(rows), None
         if settings.sampled_softmax:
             sampler = Sampler(
@@ -177,8 +177,10 @@ class LanguageModel:
             network=network,
             layer_groups=network.layer_groups(),
             gate_matrices=network.gate_matrices(),
-            batches=lambda shuffle: Windows(train, self.direction, rows, window, shuffle, settings.variable_window),
-            tokens_in=lambda batch: batch[1:].numel(),
+            batches=lambda shuffle: Windows(
+                train, self.direction, rows * team.size, window, shuffle, settings.variable_window, team.rows
+            ),
+            tokens_in=lambda batch: batch[1:].numel() * team.size,
             losses=losses,
             validate=lambda: self.score(validation, runtime),
             merit=lambda scores: -scores["loss"],
@@ -203,10 +205,12 @@ class LanguageModel:
             return {}
         network, tokens = self.network.to(runtime.device), len(documents.ids)
         rows = min(SCORING_ROWS, math.ceil(tokens / SCORING_ROW_TOKENS))
-        state, nats = network.zero_state(rows), 0.0
-        for batch in Windows(documents, self.direction, rows, SCORING_WINDOW):
+        windows = Windows(documents, self.direction, rows, SCORING_WINDOW, own_rows=runtime.team.rows)
+        state, nats = network.zero_state(windows.rows), 0.0
+        for batch in windows if windows.rows else ():
             prediction = network.predict(batch.to(runtime.device), state, NO_DROPOUT, runtime.dtype)
             state, nats = prediction.state, nats + prediction.total_loss.item()
+        (nats,) = runtime.team.total(nats)
         loss = nats / tokens
         return {
             "loss": loss,

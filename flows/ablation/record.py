@@ -19,10 +19,10 @@ from mlflow.entities import Metric, Param
 from flows.ablation.chart import draw_chart
 from flows.ablation.comparison import Comparison
 from tasks.mlflow_store import open_experiment
-from tasks.tracking import link_to
+from tasks.records import NOTE, link_to
 
 EXPERIMENT_SUFFIX = "-studies"
-NOTE, PARENT = "mlflow.note.content", "mlflow.parentRunId"
+PARENT = "mlflow.parentRunId"
 LONGEST_NOTE = 8000
 
 

@@ -21,7 +21,7 @@ from ulmfit.language_model import stored_architecture, usable_directions
 from ulmfit.settings import nested, override
 
 TUNINGS = ("finetune_lm", "finetune_classifier")
-PRETRAINING_SECTIONS = {"start", "corpus", "tokenize", "pretrain"}
+PRETRAINING_SECTIONS = {"start", "distributed", "corpus", "tokenize", "pretrain"}
 LABELS = "source.most_labels"
 SWITCHES = {
     "pretrain.architecture.": "pretrain.random_weights",
@@ -46,7 +46,9 @@ class Trial:
         params = parse_params(self.written)
         (target,) = params.targets.values()
         tunings = {name: asdict(override(getattr(params, name), getattr(target, name))) for name in TUNINGS}
-        sections = {name: value for name, value in asdict(params).items() if name not in ("targets", "glue")}
+        sections = {
+            name: value for name, value in asdict(params).items() if name not in ("targets", "glue", "promotion")
+        }
         return flattened(sections | tunings | {"source": asdict(target.source)})
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ulmfit.errors import UserError
+from tasks.credentials import redacted
+from ulmfit.errors import PassingError, UserError
 from ulmfit.files import read_json
 from ulmfit.tables.plain import has_subfolders
 from ulmfit.tables.reading import Reading
@@ -89,9 +90,10 @@ def _from_hub(path: Path, split: str) -> Any:
     try:
         splits = datasets.load_dataset(name, config or pointer.get("config"), revision=revision)
     except Exception as error:  # the hub's client, its HTTP library and `datasets` each raise their own kinds
-        raise UserError(
+        mistaken = isinstance(error, datasets.exceptions.DatasetsError | ValueError)
+        raise (UserError if mistaken else PassingError)(
             f"{name} could not be fetched from the Hugging Face hub. Check the connection and the name in {path}, "
-            f"or use a local copy: `ulmfit init --mirror`. ({error})"
+            f"or use a local copy: `ulmfit init --mirror`. ({redacted(str(error))})"
         ) from error
     if split not in splits:
         raise MissingSplitError(f"{name} has no {split} split. It has: {', '.join(splits)}.")

@@ -41,7 +41,8 @@ def test_adamw_matches_torchs_with_discriminative_rates():
     ]
     reference = torch.optim.AdamW(groups, betas=(0.7, 0.9))
     for _ in range(4):
-        optimizer.descend(ours(inputs).square().sum())
+        ours(inputs).square().sum().backward()
+        optimizer.descend()
         reference.zero_grad()
         theirs(inputs).square().sum().backward()
         nn.utils.clip_grad_norm_(theirs.parameters(), settings.gradient_clip)

@@ -239,7 +239,7 @@ def test_a_workspace_works_after_it_and_its_environment_have_moved(finished, wor
 
 
 def test_a_second_flow_in_one_workspace_is_refused(finished):
-    with FileLock(finished[0] / "work/flow.lock"):
+    with FileLock(finished[0] / "work/run.lock"):
         assert "Another `ulmfit run`" in command(finished[0], "ulmfit", "run", fails=True)
 
 

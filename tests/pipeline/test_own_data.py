@@ -148,7 +148,7 @@ def test_several_labels_go_through_the_dag_and_every_task_through_the_registry(t
     monkeypatch.chdir(folder)
     TextRegressor(start=tiny_start, epochs=1).fit(rows["text"], range(60)).save("models/price")
     for target in ("tags", "price"):
-        version = Registry().register(target)
+        version = Registry().register(target, pd.DataFrame())
         served = mlflow.pyfunc.load_model(
             next(folder.glob(f"mlartifacts/{Registry().find(target, version).run_id}/*/model")).as_uri()
         )

@@ -4,14 +4,13 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 
-import psutil
 import pytest
 from mlflow import MlflowClient
 
-from tests.pipeline.workspaces import command, environment, hashes, init, repro, write_rows
+from tests.pipeline.processes import assert_ended, interrupt
+from tests.pipeline.workspaces import command, hashes, init, repro, write_rows
 
 STAGE = "finetune_classifier@rows"
 RESULTS = ("models", "plots", "metrics")
@@ -32,19 +31,6 @@ def workspaces(tmp_path_factory, tiny_start):
     return ready, finished
 
 
-def interrupt(folder, words, stop, after="validation_", **variables):
-    """Calls `stop` with the process and those below it, once it trains. Returns its output once all have ended."""
-    options = {"env": environment(**variables), "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores Ctrl-C
-    with subprocess.Popen(list(map(str, words)), cwd=folder, **options) as process:
-        printed = ""
-        while after not in printed:
-            printed += process.stdout.readline() or pytest.fail(printed)
-        top = psutil.Process(process.pid)
-        stop(top, top.children(recursive=True))
-        return printed + process.communicate(timeout=60)[0]  # the pipe closes with the last process that holds it
-
-
 def test_a_stage_that_is_killed_again_and_again_ends_the_same_in_one_run(workspaces, tmp_path):
     folder, chance = shutil.copytree(workspaces[0], tmp_path / "copy", symlinks=True), random.Random(0)
     words = ["dvc", "repro", "--single-item", STAGE]
@@ -60,7 +46,11 @@ def test_a_stage_that_is_killed_again_and_again_ends_the_same_in_one_run(workspa
         assert not (folder / "models/rows").exists()
     assert "Going on" in command(folder, *words)
     assert hashes(folder, *RESULTS) == hashes(workspaces[1], *RESULTS)
-    assert [file.name for file in (folder / "work/checkpoints").iterdir() if file.suffix != ".lock"] == []
+    assert [file.name for file in (folder / "work/checkpoints").iterdir() if file.suffix != ".lock"] == [
+        f"{STAGE}.spent"
+    ]
+    repro(folder, "--single-item", "evaluate@rows")
+    assert not list(folder.glob("work/checkpoints/*.spent"))
 
     def losses(workspace):
         client = MlflowClient(f"sqlite:///{workspace}/mlflow.db")
@@ -75,11 +65,8 @@ def test_a_stage_saves_and_stops_when_its_flow_is_killed(workspaces, tmp_path):
     folder = shutil.copytree(workspaces[0], tmp_path / "copy", symlinks=True)
 
     def kill(flow, below):
-        servers = [process for process in below if "uvicorn" in process.cmdline()]  # Prefect's temporary one
-        for process in [flow, *servers]:
-            process.kill()
-        psutil.wait_procs(below, 20)
-        assert [process for process in below if process.is_running() and process.status() != "zombie"] == []
+        flow.kill()
+        assert_ended(below)
 
     interrupt(folder, ["ulmfit", "run", STAGE], kill)
     assert (folder / "work/checkpoints" / STAGE).exists()

@@ -8,7 +8,7 @@ import pytest
 
 from flows.ablation.comparison import Comparison, Result
 from flows.ablation.measures import Finished
-from flows.ablation.scratch import create_scratch
+from flows.ablation.scratch import linked_into, with_inputs
 from flows.ablation.study import BUILT_IN, load_study
 from flows.ablation.trials import plan_trials
 from flows.plan import Request
@@ -107,7 +107,7 @@ def test_a_scratch_workspace_sees_an_input_that_holds_another(planned, tmp_path)
     for name in ("train.csv", "test.csv"):
         write_rows(tmp_path / "data" / name, 50)
     (trial,) = planned("variants: {A: {source.path: data, corpus.path: data/train.csv}}")[1]
-    create_scratch(tmp_path / "work/trial", trial.written, {})
+    with_inputs(trial.written, lambda path: linked_into(tmp_path / "work/trial", path))
     assert sorted(file.name for file in (tmp_path / "work/trial/data").iterdir()) == ["test.csv", "train.csv"]
 
 

@@ -23,6 +23,7 @@ class Windows:
     come in a random order and the last row is filled by going round again. Without it the row is padded, and every
     token is a target exactly once. Tokens are looked up as they are needed, so the stream is never built.
     With `variable` and `shuffle`, windows differ in length, so that a token's place in its window varies more.
+    A process of a team reads only its `own_rows`.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Windows:
         window: int,
         shuffle: np.random.Generator | None = None,
         variable: bool = False,
+        own_rows: slice = slice(None),
     ) -> None:
         self._documents, self._direction, self._padded = documents, direction, shuffle is None
         self._order = np.arange(len(documents)) if shuffle is None else shuffle.permutation(len(documents))
@@ -44,10 +46,14 @@ class Windows:
             sizes = np.maximum(2, window * shares).round().astype(int)
             sizes = sizes[: np.searchsorted(sizes.cumsum(), len(documents.ids) / rows) + 1]
         self._edges = np.concatenate([[0], sizes.cumsum()])
-        self._row_starts = np.arange(rows)[:, None] * self._edges[-1]
+        self._row_starts = np.arange(rows)[own_rows, None] * self._edges[-1]
 
     def __len__(self) -> int:
         return len(self._edges) - 1
+
+    @property
+    def rows(self) -> int:
+        return len(self._row_starts)
 
     def __iter__(self) -> Iterator[Tensor]:
         total = len(self._documents.ids)

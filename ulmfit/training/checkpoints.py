@@ -3,7 +3,6 @@
 A job may run the loop several times. It has one file: safetensors, with all that is no tensor as JSON in its header.
 """
 
-import glob
 import json
 import os
 import signal
@@ -19,7 +18,8 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ulmfit.errors import UserError, tell
-from ulmfit.files import replacing_file
+from ulmfit.files import remove_drafts, replacing_file
+from ulmfit.team import Team
 
 SECONDS_VARIABLE, DEFAULT_SECONDS = "ULMFIT_CHECKPOINT_SECONDS", 300
 
@@ -34,9 +34,9 @@ class Stopped(SystemExit):
 
 
 class Checkpoints:
-    def __init__(self, file: Path, fingerprint: str) -> None:
-        """A file with another `fingerprint` is of other inputs, and is not used."""
-        self._file, self._fingerprint, self._seconds = file, fingerprint, _interval()
+    def __init__(self, file: Path, fingerprint: str, team: Team | None = None) -> None:
+        """A file with another `fingerprint` is of other inputs, and is not used. Of a team, the first writes it."""
+        self.file, self.fingerprint, self._team, self._seconds = file, fingerprint, team or Team(), _interval()
         self._states, self._unsaved, self._saved_at = self._read(), False, time.monotonic()
         self._signal: int | None = None
         self._training = False
@@ -51,11 +51,11 @@ class Checkpoints:
 
     def offer(self, run: str, parts: Mapping[str, Stateful]) -> None:
         """Called between steps, where the parts agree with each other."""
-        if self._signal or time.monotonic() - self._saved_at >= self._seconds:
-            received = self._signal
+        due, received = self._team.total(time.monotonic() - self._saved_at >= self._seconds, self._signal or 0)
+        if due or received:
             self._write(self._states | {run: {name: part.state_dict() for name, part in parts.items()}})
             if received:
-                raise Stopped(128 + received)
+                raise Stopped(128 + (self._signal or signal.SIGTERM))
 
     def finish(self, run: str, parts: Mapping[str, Stateful], lasting: Collection[str]) -> None:
         """The `lasting` parts, which no longer change, go into later checkpoints. So a short job writes nothing."""
@@ -65,25 +65,32 @@ class Checkpoints:
             raise Stopped(128 + self._signal)
 
     @contextmanager
-    def kept(self) -> Iterator["Checkpoints"]:
+    def kept(self, *, removing: bool = True) -> Iterator["Checkpoints"]:
         """Around the job, up to the saving of its result. If that succeeds, the file is removed."""
-        for draft in self._file.parent.glob(f".{glob.escape(self._file.stem)}.*.tmp"):  # of a job that was killed
-            draft.unlink(missing_ok=True)
+        remove_drafts(self.file)
+        try:
+            with self.heeding_signals():
+                yield self
+        except Stopped:
+            tell(["Stopped. The same command goes on from here."])
+            raise
+        if removing:
+            self.file.unlink(missing_ok=True)
+
+    @contextmanager
+    def heeding_signals(self) -> Iterator[None]:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     if signal.getsignal(number) != signal.SIG_IGN:  # as Ctrl-C is, for a script's background job
                         stack.callback(signal.signal, number, signal.signal(number, self._hear))
             try:
-                yield self
-            except (Stopped, OSError) as error:
+                yield
+            except (Stopped, OSError):
                 self._training = True  # so that another signal waits for the writing
                 if self._unsaved:
                     self._write(self._states)
-                if isinstance(error, Stopped):
-                    tell(["Stopped. The same command goes on from here."])
                 raise
-        self._file.unlink(missing_ok=True)
 
     def _hear(self, number: int, _: object) -> None:
         insistent = self._signal == number == signal.SIGINT
@@ -92,11 +99,11 @@ class Checkpoints:
             raise Stopped(128 + number)
 
     def _read(self) -> dict[str, dict[str, Any]]:
-        if not self._file.exists():
+        if not self.file.exists():
             return {}
         try:
-            with safe_open(self._file, "pt") as stored:
-                if stored.metadata()["fingerprint"] != self._fingerprint:
+            with safe_open(self.file, "pt") as stored:
+                if stored.metadata()["fingerprint"] != self.fingerprint:
                     tell(["The last checkpoint is of other data, settings or code, so training starts afresh."])
                     return {}
                 states: dict[str, dict[str, Any]] = json.loads(
@@ -112,21 +119,25 @@ class Checkpoints:
         return states
 
     def _write(self, states: dict[str, dict[str, Any]]) -> None:
+        if self._team.rank == 0:
+            self._store(states)
+        self._unsaved, self._saved_at = False, time.monotonic()
+
+    def _store(self, states: dict[str, dict[str, Any]]) -> None:
         tensors: dict[str, Tensor] = {}
 
         def set_aside(tensor: Tensor) -> dict[str, str]:
             tensors[name := str(len(tensors))] = tensor.detach().cpu().contiguous()
             return {"tensor": name}
 
-        header = {"fingerprint": self._fingerprint, "states": json.dumps(states, default=set_aside)}
+        header = {"fingerprint": self.fingerprint, "states": json.dumps(states, default=set_aside)}
         try:
-            with replacing_file(self._file) as draft, draft.open("wb") as stream:
+            with replacing_file(self.file) as draft, draft.open("wb") as stream:
                 stream.write(save(tensors, header))
                 stream.flush()
                 os.fsync(stream.fileno())
         except OSError as error:
             tell([f"No checkpoint could be written, and the last one stays. ({error})"])
-        self._unsaved, self._saved_at = False, time.monotonic()
 
 
 def _interval() -> float:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ulmfit.hardware import Runtime
-from ulmfit.kernels.graph import graphed
+from ulmfit.team import Team
 from ulmfit.training.averaging import Average, copied_weights
 from ulmfit.training.checkpoints import Checkpoints, Stateful
 from ulmfit.training.meter import Meter, require_finite
@@ -20,7 +20,10 @@ from ulmfit.training.optimizer import Optimizer
 from ulmfit.training.reports import Listener
 from ulmfit.training.schedules import rate_share
 from ulmfit.training.settings import Training
+from ulmfit.training.steps import build_step
 from ulmfit.training.unfreezing import thaw, thawed_groups
+
+SEEDS_APART = 1_000_003  # so that no process repeats the dropout of a run with the next seed
 
 Batch = TypeVar("Batch")
 Batch_co = TypeVar("Batch_co", covariant=True)
@@ -67,20 +70,15 @@ def fit(
     optimizer, meter = Optimizer(groups, lesson.gate_matrices, settings, runtime), Meter(lesson.name, steps, listener)
     average, best = Average(network, settings.averaging, steps, plan[0] if plan else 0), _Best()
     parts: dict[str, Stateful] = {"network": network, "optimizer": optimizer, "average": average, "best": best}
-    parts |= {"meter": meter, "surroundings": _Surroundings(lesson.carried, runtime.device)}
+    parts |= {"meter": meter, "surroundings": _Surroundings(lesson.carried, runtime.device, runtime.team)}
     name = f"{type(network).__name__} {lesson.name}"
-
-    def step(batch: Any) -> Tensor:
-        loss, objective = lesson.losses(batch)
-        optimizer.descend(objective)
-        return loss.detach()
 
     def validate() -> dict[str, float]:
         network.eval()
         with meter.paused():
             return lesson.validate()
 
-    torch.manual_seed(settings.seed)
+    torch.manual_seed(settings.seed + runtime.team.rank * SEEDS_APART)
     if checkpoints:
         checkpoints.begin(name, parts)
     thawed_at = partial(thawed_groups, settings.unfreezing, len(groups), settings.thaw_epochs, lesson.epochs)
@@ -95,11 +93,11 @@ def fit(
                 checkpoints.offer(name, parts)
             if thawed != (thawed := thawed_at(epoch + index / len(epoch_batches))):
                 thaw(groups, thawed)
-                run = graphed(step, runtime.device) if lesson.graphable and runtime.device.type == "cuda" else step
+                step = build_step(lesson.losses, optimizer, runtime, lesson.graphable)
             share = rate_share(settings.schedule, meter.step, steps, settings.cut_fraction, settings.rate_ratio)
             optimizer.scale_rates(share * lesson.pace(batch))
             meter.count(
-                run(batch), lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count
+                step(batch), lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count
             )
             if average.awaits_check(meter.step):
                 average.check(lesson.merit(validate()))
@@ -138,13 +136,15 @@ class _Surroundings:
 
     carried: Sequence[Tensor]
     device: torch.device
+    team: Team
 
     def state_dict(self) -> Any:
         on_gpu = self.device.type == "cuda"
-        return [list(self.carried), torch.cuda.get_rng_state(self.device) if on_gpu else torch.get_rng_state()]
+        random = torch.cuda.get_rng_state(self.device) if on_gpu else torch.get_rng_state()
+        return [self.team.gathered(part) for part in (*self.carried, random)]
 
     def load_state_dict(self, state: Any) -> None:
-        carried, random = state
+        *carried, random = (part[self.team.rank].clone() for part in state)
         for live, saved in zip(self.carried, carried, strict=True):
             live.copy_(saved)
         torch.cuda.set_rng_state(random, self.device) if self.device.type == "cuda" else torch.set_rng_state(random)

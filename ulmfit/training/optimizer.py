@@ -33,9 +33,11 @@ class Optimizer:
     def scale_rates(self, share: float) -> None:
         torch.mul(self._peaks, share, out=self._rates)
 
-    def descend(self, objective: Tensor) -> None:
-        """One update of the parameters that are not frozen."""
-        objective.backward()
+    def learning(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self._parameters if parameter.requires_grad]
+
+    def descend(self) -> None:
+        """One update of the parameters that have a gradient."""
         nn.utils.clip_grad_norm_(self._parameters, self._settings.gradient_clip)
         with torch.no_grad():
             for group, rate in zip(self._groups, self._rates, strict=True):

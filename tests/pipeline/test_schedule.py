@@ -1,0 +1,130 @@
+"""Scheduled runs, through a real Prefect server."""
+
+import json
+import os
+import re
+import sys
+import urllib.request
+
+import pytest
+from mlflow import MlflowClient
+
+from flows.schedule import cron_schedule
+from tests.pipeline.processes import assert_ended, listening_hosts, running, until
+from tests.pipeline.workspaces import command, edit_params, free_port, init, once_listening, write_rows
+from ulmfit.errors import UserError
+
+NOTE_VERSION = "import os; print(os.environ['ULMFIT_TARGET'], os.environ['ULMFIT_VERSION'], file=open('told', 'a'))"
+PROMPT = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, tiny_start):
+    folder = tmp_path_factory.mktemp("schedule") / "Night shift"
+    folder.mkdir()
+    write_rows(folder / "rows.csv", 24)
+    hook = json.dumps(f'{sys.executable} -c "{NOTE_VERSION}"')
+    settings = [
+        "directions=[forward]",
+        "finetune_classifier={epochs: 2, learning_rate: 0.01}",
+        f"promotion.command={hook}",
+    ]
+    return init(folder, "--data", folder / "rows.csv", "--from", tiny_start, settings=settings)
+
+
+def asked(port, path, **body):
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/api/{path}", json.dumps(body).encode(), headers)
+    with urllib.request.urlopen(request) as answer:
+        return json.load(answer)
+
+
+def page_with(port, words):
+    return until(lambda: next((one["data"] for one in asked(port, "artifacts/filter") if words in one["data"]), None))
+
+
+def ran(page):
+    return set(re.findall(r"\| (\S+) +\| ran", page))
+
+
+def test_a_schedule_retrains_as_the_file_grows_promotes_a_better_model_and_refuses_a_worse(folder):
+    port, words = free_port(), ["ulmfit", "schedule", "--cron", "* * * * * */15", "--timezone", "Asia/Tokyo", "--port"]
+
+    def champion():
+        return MlflowClient(f"sqlite:///{folder}/mlflow.db").get_registered_model("rows").aliases["champion"]
+
+    with running(folder, *words, port, **PROMPT) as scheduler:
+        once_listening(f"http://127.0.0.1:{port}/api/health", scheduler)
+        assert "evaluate@rows" in ran(page_with(port, "version 1 is registered, and is the champion"))
+        assert ran(page_with(port, "version 1 was registered before")) == set()
+        assert "Another `ulmfit schedule`" in command(folder, *words, free_port(), fails=True)
+
+        write_rows(folder / "export.tmp", 1000)
+        os.replace(folder / "export.tmp", folder / "rows.csv")  # noqa: PTH105
+        page = page_with(port, "version 2 is registered, and is the champion")
+        ours, theirs = map(float, re.findall(r"\d\.\d{4}", page))
+        assert ours > theirs
+        assert {"prepare@rows", "finetune_lm@rows-forward"} < ran(page)
+        assert ran(page).isdisjoint(["check", "tokenize", "pretrain@forward"])
+        assert "(http://127.0.0.1:5000/#/models/rows/versions/2)" in page
+        assert "accuracy" in page.partition("## Scores")[2]
+
+        edit_params(folder, lambda params: params["finetune_classifier"].update(epochs=0))
+        page = page_with(port, "version 3 is registered, but is not the champion")
+        assert "finetune_lm@rows-forward" not in ran(page)
+        assert int(champion()) == 2
+        assert (folder / "told").read_text() == "rows 1\nrows 2\n"
+
+        runs = [run for run in asked(port, "flow_runs/filter", sort="START_TIME_ASC") if run["auto_scheduled"]]
+        done = [run for run in runs if run["state_type"] == "COMPLETED"]
+        assert len(done) >= 3
+        assert all(earlier["end_time"] < later["start_time"] for earlier, later in zip(done, done[1:], strict=False))  # noqa: RUF007
+        assert "CANCELLED" in {run["state_type"] for run in runs}  # those that fell due during training
+        assert listening_hosts(scheduler) == {"127.0.0.1"}
+        foreign = urllib.request.Request(
+            f"http://127.0.0.1:{port}/api/health", headers={"Origin": "http://127.0.0.1:1"}
+        )
+        assert "access-control-allow-origin" not in urllib.request.urlopen(foreign).headers
+
+        below = scheduler.children(recursive=True)
+        scheduler.terminate()
+        assert scheduler.wait(90) == 0
+        assert_ended(below)
+    assert "Traceback" not in (folder / "log.txt").read_text()
+
+
+def test_the_shipped_deployment_runs_in_a_work_pool_and_a_schedule_leaves_the_users_server(folder, tmp_path):
+    port = free_port()
+    server = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api", "PREFECT_HOME": str(tmp_path)}
+    assert "cannot be used" in command(folder, "ulmfit", "run", fails=True, **server)
+    with running(tmp_path, "prefect", "server", "start", "--port", port, "--no-ui", **server) as process:
+        once_listening(f"http://127.0.0.1:{port}/api/health", process)
+        command(folder, "prefect", "work-pool", "create", "ulmfit", "--type", "process", **server)
+        command(folder, "prefect", "--no-prompt", "deploy", "--name", "nightly", **server)
+        (deployment,) = asked(port, "deployments/filter")
+        asked(port, f"deployments/{deployment['id']}/create_flow_run")
+        command(tmp_path, "prefect", "worker", "start", "--pool", "ulmfit", "--run-once", **server)
+        assert "rows: version" in page_with(port, "## Promotion")
+
+        with running(folder, "ulmfit", "schedule", "--cron", "0 3 * * *", **server) as scheduler:
+            until(
+                lambda: any(
+                    one["status"] == "READY" and one["name"].startswith("night-shift")
+                    for one in asked(port, "deployments/filter")
+                )
+            )
+            scheduler.terminate()
+            assert scheduler.wait(90) == 0
+        assert {one["name"][:7]: one["paused"] for one in asked(port, "deployments/filter")} == {
+            "nightly": False,
+            "night-s": True,
+        }
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "message"),
+    [("nightly", "UTC", "not a cron"), ("0 25 * * *", "UTC", "not a cron"), ("0 3 * * *", "Paris", "no time zone")],
+)
+def test_a_bad_schedule_is_refused(cron, zone, message):
+    with pytest.raises(UserError, match=message):
+        cron_schedule(cron, zone)
