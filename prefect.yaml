@@ -1,5 +1,6 @@
 # Runs this workspace's flow from a Prefect work pool of type process, whose worker is on this machine:
 #   prefect deploy --name nightly
+# It needs no concurrency limit: a run cancels itself while another works.
 # Without a work pool, use `ulmfit schedule`.
 
 deployments:
@@ -8,8 +9,5 @@ deployments:
     schedules:
       - cron: 0 3 * * *
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     work_pool:
       name: ulmfit

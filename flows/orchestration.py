@@ -1,5 +1,6 @@
 """What the Prefect flows share: one run at a time, stopping on a signal, and running a process as a task."""
 
+import logging
 import re
 import signal
 import threading
@@ -9,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from prefect.client.schemas.objects import State
+from prefect.exceptions import CancelledRun, FailedRun
 from prefect.futures import PrefectFuture
 from prefect.logging import get_run_logger
 from prefect.states import Failed
@@ -55,6 +57,16 @@ def stopping_on_signals(processes: StageProcesses) -> Iterator[None]:
             raise
 
 
+def spare_tracebacks() -> None:
+    """A deployed flow that returns a failure has said why. Prefect would add a traceback of its own code."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and isinstance(record.exc_info[1], CancelledRun | FailedRun))
+
+    for name in ("prefect.flow_runs", "prefect.engine"):
+        logging.getLogger(name).addFilter(is_news)
+
+
 class TaskLog:
     """Runs a process for the current task, and passes its lines on to the task's log."""
 
@@ -66,9 +78,10 @@ class TaskLog:
         """It is tried again only after an error that may pass."""
         for seconds in (*RETRY_SECONDS, None):
             self._lines.clear()
-            if self._processes.run(module, self._hear, **options):
+            if not (status := self._processes.run(module, self._hear, **options)):
                 return True
-            if seconds is None or not self.said(f"exited with {PASSING_STATUS}"):
+            # DVC has a status of its own, and names the stage's.
+            if seconds is None or not (status == PASSING_STATUS or self.said(f"exited with {PASSING_STATUS}")):
                 break
             self._logger.warning("Trying again in %d seconds.", seconds)
             self._processes.stopped.wait(seconds)

@@ -35,7 +35,7 @@ def prefect_server(port: int = 0) -> Iterator[str]:
                 f"The Prefect server at {redacted(address)} cannot be used. Start it, or unset PREFECT_API_URL. "
                 f"({redacted(str(trouble))})"
             )
-        yield address.removesuffix("/api")
+        yield redacted(address).removesuffix("/api")
         return
     with _bound(port) as listener:
         address = f"http://{HOST}:{listener.getsockname()[1]}"

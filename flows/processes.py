@@ -1,6 +1,7 @@
 """Runs stages as processes, a limited number at once, and stops them all on request."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -31,14 +32,14 @@ class StageProcesses:
         slots: int,
         folder: Path | None = None,
         variables: dict[str, str] | None = None,
-    ) -> bool:
-        """Waits its turn, runs `python -m`, and gives each line of output to `hear`. Returns whether it succeeded."""
+    ) -> int:
+        """Waits its turn, runs `python -m`, and gives each line of output to `hear`. Returns the exit status."""
         # Stage commands find `python` through PATH.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         with self._slots.taken(slots) as devices, self._jobs:
             with self._starting:
                 if self.stopped.is_set():
-                    return False
+                    return -signal.SIGTERM
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", *module],
                     cwd=folder,
@@ -54,7 +55,7 @@ class StageProcesses:
                     hear(line.rstrip())
                 with self._starting:
                     self._running.remove(process.pid)
-            return process.returncode == 0
+            return process.returncode
 
     def stop(self) -> None:
         """Ends the processes below ours too, because ending DVC alone would leave its stage training."""

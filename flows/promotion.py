@@ -11,6 +11,7 @@ from tasks.dag import changed_stages, needed_stages, upstream_stages
 from tasks.data.census import census
 from tasks.data.stored import Prepared
 from tasks.layout import MODELS, PREPARED
+from tasks.orphans import MASTER_VARIABLE
 from tasks.params import Params
 from tasks.promotion import Promotion
 from tasks.registry import CHAMPION, Registry, open_registry
@@ -62,7 +63,7 @@ def announce(registry: Registry, settings: Promotion, target: str) -> None:
         try:
             status = subprocess.run(
                 words,
-                env=os.environ | {"ULMFIT_TARGET": target, "ULMFIT_VERSION": version},
+                env=_users_environment() | {"ULMFIT_TARGET": target, "ULMFIT_VERSION": version},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -98,6 +99,11 @@ def promote(params: Params, target: str | None, version: int | None) -> None:
             announce(registry, params.promotion, name)
     if unfinished := [name for name in wanted if name not in finished]:
         raise UserError(f"Not up to date, and so not registered: {', '.join(unfinished)}. Run `dvc repro` first.")
+
+
+def _users_environment() -> dict[str, str]:
+    """Without what a schedule adds, so that the command works at night as it does by hand."""
+    return {name: value for name, value in os.environ.items() if name not in (MASTER_VARIABLE, "PYTHONSAFEPATH")}
 
 
 def _registered(registry: Registry, target: str) -> str:

@@ -20,10 +20,11 @@ from flows.orchestration import (
     ended,
     failures_of,
     require_completed,
+    spare_tracebacks,
     stopping_on_signals,
 )
 from flows.prefect_server import prefect_server
-from flows.processes import StageProcesses
+from flows.processes import SECONDS_TO_STOP, StageProcesses
 from flows.promotion import announce, consider, finished_targets
 from flows.run_page import RunPage
 from flows.slots import Slots, available_cores
@@ -49,7 +50,8 @@ def run_workspace(wanted: Sequence[str], jobs: int | None) -> None:
 @flow(name="ulmfit")
 def reproduce(stages: list[str] | None = None, jobs: int | None = None) -> Any:
     """Brings the workspace up to date, registers its classifiers, and promotes those that are no worse."""
-    stop_when_orphaned()
+    stop_when_orphaned(within=SECONDS_TO_STOP + 10)  # it would go on calling the server that ended with the schedule
+    spare_tracebacks()
     page = RunPage()
     with page.noting_failure():
         try:

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,8 +30,9 @@ class RunPage:
         try:
             with explaining_os_errors():
                 yield
-        except UserError as error:
-            if (message := redacted(str(error))) not in self.failures:
+        except Exception as error:  # whatever it is, the other targets go on, and the page is written
+            message = redacted(str(error) if isinstance(error, UserError) else traceback.format_exc())
+            if message not in self.failures:
                 self.failures.append(message)
 
     def add_scores(self, target: str) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from prefect import serve
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
@@ -30,15 +29,15 @@ def serve_schedule(cron: str, timezone: str | None, jobs: int | None, port: int)
     place = hashlib.sha256(f"{socket.gethostname()} {Path.cwd()}".encode()).hexdigest()[:6]
     with alone("schedule"), prefect_server(port) as address:
         os.environ.update(as_master(), PYTHONSAFEPATH="1")
+        # The flow cancels itself while another works. Prefect's own limit would stay taken after a crash, for good.
         deployment: Any = reproduce.to_deployment(
             name := f"{workspace_name()}-{place}",
             schedules=[schedule],
             parameters={"jobs": jobs},
-            concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         tell([f"Serving ulmfit/{name} at {cron!r}, {schedule.timezone} time. Ctrl-C stops it. The runs: {address}"])
-        serve(deployment, print_starting_message=False)
+        serve(deployment, print_starting_message=False, prefetch_seconds=0)  # or a run would start early
 
 
 def cron_schedule(cron: str, timezone: str) -> CronSchedule:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def main() -> None:
     kind, name = sys.argv[-1], os.environ.get("DVC_STAGE", "")
     if name.partition("@")[0] != kind:
         raise UserError("Stages are started by DVC. Use `dvc repro` or `ulmfit run`.")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the outputs are removed
     stop_when_orphaned(those_above_stage())
     link_code(Path())
     remove_spent_checkpoints()

@@ -4,7 +4,8 @@ import os
 import re
 from urllib.parse import unquote
 
-LOGIN = re.compile(r"(?<=://)([^/\s:]*):?([^/\s]*)@")
+# A password may hold a slash, unless it could be a port before a path.
+LOGIN = re.compile(r"(?<=://)([^/\s:]*)(?::((?!\d+/)\S*))?@")
 QUERY = re.compile(r"(://[^\s?]+)\?[^\s'\"]+")  # a signed address has its secret there
 
 
@@ -22,7 +23,7 @@ def redacted(text: str) -> str:
 
 def _taken_login(variable: str) -> tuple[str, str] | None:
     address = os.environ.get(variable, "")
-    if not (address.startswith("http") and (login := LOGIN.search(address))):
-        return None
+    if not (address.startswith("http") and (login := LOGIN.search(address)) and login[2]):
+        return None  # without a password, the variables would not be sent
     os.environ[variable] = address.replace(login[0], "", 1)
     return unquote(login[1]), unquote(login[2])

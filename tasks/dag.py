@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dvc.dvcfile import Lockfile
-from dvc.exceptions import DvcException
+from dvc.exceptions import DvcException, FileTransferError
 from dvc.parsing import DataResolver
 from dvc.repo import Repo
 from dvc.utils.serialize import load_yaml
 
 from tasks.credentials import redacted
 from tasks.layout import LOCK_FILE, WORK
-from ulmfit.errors import UserError, suggestion, tell
+from ulmfit.errors import PassingError, UserError, suggestion, tell
 from ulmfit.files import read_json
 
 
@@ -112,4 +112,6 @@ def _repository(root: Path = Path()) -> Iterator[Any]:
         with Repo(str(root.resolve())) as repo:
             yield repo
     except DvcException as error:
-        raise UserError(f"DVC says: {redacted(str(error))}") from error
+        causes = [error, *filter(None, [error.__cause__])]
+        kind = PassingError if any(isinstance(cause, FileTransferError) for cause in causes) else UserError
+        raise kind(f"DVC says: {redacted(': '.join(map(str, causes)))}") from error

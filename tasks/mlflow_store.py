@@ -1,5 +1,6 @@
 """Where the runs are kept: `mlflow.db` in the workspace, unless `MLFLOW_TRACKING_URI` names a server."""
 
+import hashlib
 import logging
 import os
 import sqlite3
@@ -38,6 +39,12 @@ def has_store() -> bool:
 
 def experiment_name() -> str:
     return os.environ.get("MLFLOW_EXPERIMENT_NAME") or (EXPERIMENT if _is_embedded() else f"{EXPERIMENT}-{home().name}")
+
+
+def destination() -> str:
+    """A name for the store and the experiment, which stays the same when a workspace moves."""
+    store = "" if _is_embedded() else redacted(tracking_uri()).rstrip("/")
+    return hashlib.sha256(f"{store} {experiment_name()}".encode()).hexdigest()[:12]
 
 
 @contextmanager

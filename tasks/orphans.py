@@ -33,7 +33,8 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def stop_when_orphaned(parents: Iterable[int] = ()) -> None:
+def stop_when_orphaned(parents: Iterable[int] = (), within: float | None = None) -> None:
+    """By a SIGTERM to itself, and by force if it has not ended `within` so many seconds."""
     masters = [*parents, *map(int, os.environ.get(MASTER_VARIABLE, "").split())]
 
     def watch() -> None:
@@ -42,6 +43,8 @@ def stop_when_orphaned(parents: Iterable[int] = ()) -> None:
             while all(map(is_alive, watched)):
                 time.sleep(SECONDS_BETWEEN_LOOKS)
         os.kill(os.getpid(), signal.SIGTERM)
+        threading.Event().wait(within)
+        os._exit(128 + signal.SIGTERM)
 
     if masters:
         threading.Thread(target=watch, daemon=True).start()

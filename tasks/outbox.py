@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from tasks.credentials import redacted
 from tasks.layout import OUTBOX, home
-from tasks.mlflow_store import open_experiment
+from tasks.mlflow_store import destination, open_experiment
 from tasks.records import Record, Sender
 from ulmfit.errors import PassingError, tell
 from ulmfit.files import write_json
@@ -28,26 +28,34 @@ REFUSALS = ("INVALID_PARAMETER_VALUE", "INVALID_STATE", "RESOURCE_DOES_NOT_EXIST
 
 class Outbox:
     def __init__(self) -> None:
-        self._folder, self._numbers = home() / OUTBOX, itertools.count()
+        # What waits for one store must not go to another.
+        self._folder, self._numbers = home() / OUTBOX / destination(), itertools.count()
         self._records: dict[str, Record] = {}
         self._store: Any = None
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def post(self, sender: Sender, action: str, *arguments: Any) -> None:
         """`action` is a method of `Record`."""
-        name = f"{sender.attempt}-{next(self._numbers):09}.json"
+        name = f"{sender.attempt}-{next(self._numbers):09}-{action}.json"
         write_json(self._folder / name, [asdict(sender), action, arguments])
 
     def deliver(self) -> None:
         try:
             with FileLock(f"{self._folder}.lock"):
-                for file in sorted(self._folder.glob("[0-9]*.json")):
+                # Attachments last: their store may fail for good while MLflow works.
+                for file in sorted(self._folder.glob("[0-9]*.json"), key=lambda file: ("attach" in file.name, file)):
                     self._deliver(file)
                     file.unlink()
         except Exception as error:  # MLflow, HTTP, databases and artifact stores each raise their own kinds
             raise PassingError(
                 f"MLflow did not take the record, so it waits in {OUTBOX} for a later run. ({redacted(str(error))})"
             ) from error
+
+    def deliver_or_tell(self) -> None:
+        try:
+            self.deliver()
+        except PassingError as error:
+            tell([str(error)])
 
     @contextmanager
     def delivering(self) -> Iterator[None]:
@@ -68,10 +76,7 @@ class Outbox:
         finally:
             ended.set()
             courier.join()
-            try:
-                self.deliver()
-            except PassingError as error:
-                tell([str(error)])
+            self.deliver_or_tell()
 
     def _deliver(self, file: Path) -> None:
         client, experiment = self._store = self._store or open_experiment()

@@ -21,7 +21,7 @@ from tasks.stage import Stage
 from tasks.tracking import sender_for
 from ulmfit.answers import Answers
 from ulmfit.classifier import Classifier
-from ulmfit.errors import PassingError, UserError, suggestion, tell
+from ulmfit.errors import UserError, suggestion
 from ulmfit.files import content_hash
 
 CHAMPION = "champion"
@@ -52,10 +52,7 @@ def open_registry() -> Iterator["Registry"]:
 class Registry:
     def __init__(self) -> None:
         self._client, self._experiment = open_experiment()
-        try:
-            Outbox().deliver()  # a model is registered in the run that trained it
-        except PassingError as error:
-            tell([str(error)])
+        Outbox().deliver_or_tell()  # a model is registered in the run that trained it
 
     def versions(self, target: str) -> dict[str, Any]:
         """By number, and by alias."""

@@ -15,7 +15,7 @@ from prefect.states import Failed
 from flows.ablation.scratch import Template, with_inputs, write_params
 from flows.ablation.site import Errand, Site, run_errand, scratch_in
 from flows.ablation.trials import TUNINGS, Trial
-from flows.ablation.worker import INPUTS, INPUTS_POINTER
+from flows.ablation.worker import CLUSTER_VARIABLE, INPUTS, INPUTS_POINTER
 from flows.prefect_server import HOST, users_server
 from flows.processes import StageProcesses
 from flows.slots import Slots
@@ -43,7 +43,7 @@ class Cluster(Site):
         _require_scheduler(address)
         self._address, self._code = address, code_version()
         self._variables = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
-        self._variables["MLFLOW_EXPERIMENT_NAME"] = experiment_name()
+        self._variables |= {"MLFLOW_EXPERIMENT_NAME": experiment_name(), CLUSTER_VARIABLE: "1"}
         self._places: dict[str, str] = {}
         with scratch_in(Path.cwd(), Template({}, remote | {"cache": cache_settings()})) as folder:
             for trial in trials:

@@ -44,7 +44,7 @@ def run_study(
         state, states = _run_flow(study, target, trials, Cluster(cluster, trials) if cluster else ThisMachine(slots))
         if not state.is_cancelled() and any(each.is_completed() for each in states):
             with explaining_mlflow():
-                Outbox().deliver()
+                Outbox().deliver_or_tell()
                 comparison = Comparison(
                     study, target, [_result(study, *pair) for pair in zip(trials, states, strict=True)]
                 )

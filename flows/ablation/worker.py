@@ -1,23 +1,27 @@
 """Runs one trial, as a process in its scratch workspace: `python -m flows.ablation.worker LAST_STAGE`."""
 
 import graphlib
+import os
 import sys
 from pathlib import Path
 
 from filelock import FileLock
 
 from tasks.dag import download, needed_stages, reproduce_stage, stage_definition, upstream_stages
+from tasks.outbox import Outbox
 from tasks.stage import Stage
 from ulmfit.errors import exit_on_user_error
 from ulmfit.files import read_json, write_json
 
 OUTCOME = Path("outcome.json")
 LOCKS = Path("../locks")
+CLUSTER_VARIABLE = "ULMFIT_ON_CLUSTER"
 INPUTS, INPUTS_POINTER = Path("inputs"), Path("inputs.dvc")  # on a cluster
 
 
 def run_trial(last_stage: str) -> None:
-    if on_cluster := INPUTS_POINTER.exists():
+    on_cluster = CLUSTER_VARIABLE in os.environ
+    if on_cluster and INPUTS_POINTER.exists():
         download(INPUTS_POINTER)
         INPUTS_POINTER.unlink()
     outcome = []
@@ -30,6 +34,8 @@ def run_trial(last_stage: str) -> None:
             reproduce_stage(name, through_remote=on_cluster)
         for file in stage_definition(name).get("metrics", []):
             outcome.append({"kind": stage.kind, "fingerprint": stage.fingerprint, "metrics": read_json(Path(file))})
+    if on_cluster:
+        Outbox().deliver()  # or the trial is tried again, since a worker's folder does not last
     write_json(OUTCOME, outcome)
 
 

@@ -123,5 +123,5 @@ def _follow(lines: Iterator[str], listener: Listener, job: Job) -> dict[str, flo
                 raise Stopped(status)
     if scores is None:
         account = job.log.read_text()[-SHOWN_CHARACTERS:]
-        raise UserError(f"A worker ended before training did. Run it again to go on. Torchrun says:\n{account}")
+        raise PassingError(f"A worker ended before training did. Run it again to go on. Torchrun says:\n{account}")
     return dict(scores)

@@ -71,11 +71,11 @@ def test_a_team_that_is_stopped_and_killed_ends_the_same(alone, tmp_path):
         assert_ended(below)
 
     def kill_worker(dvc, below):
-        next(process for process in reversed(below) if "tasks.distributed.worker" in process.cmdline()).kill()
+        next(process for process in below if process.environ().get("LOCAL_RANK") == "0").kill()
         assert_ended(below)
 
     interrupt(folder, PRETRAIN, kill_stage)
     assert "Going on" in (printed := interrupt(folder, PRETRAIN, kill_worker))
-    assert "Run it again to go on" in printed
+    assert "exited with 75" in printed  # which a flow tries again
     assert "Going on" in command(folder, *PRETRAIN)
     assert hashes(folder, "pretrained", "plots") == hashes(whole, "pretrained", "plots")

@@ -57,6 +57,7 @@ def test_training_outlasts_the_mlflow_server_and_its_record_arrives_later(worksp
     assert "waits in work/outbox" in printed
     assert "error: MLflow's store cannot be used" in printed
     assert is_clean(workspace)
+    command(workspace, "ulmfit", "promote")  # to another store, which must not get that record
 
     with mlflow_server(tmp_path / "server", port) as server:
         printed += (again := command(workspace, "ulmfit", "run", **uri))
@@ -70,7 +71,7 @@ def test_training_outlasts_the_mlflow_server_and_its_record_arrives_later(worksp
         curve = read_json(workspace / "plots/finetune_classifier/rows.json")
         logged = client.get_metric_history(classifier.info.run_id, "forward/loss")
         assert sorted((point.step, point.value) for point in logged) == [(one["step"], one["loss"]) for one in curve]
-    assert list(workspace.glob("work/outbox/*")) == []
+    assert list(workspace.glob("work/outbox/*/*")) == []
 
     assert PASSWORD not in printed
     files = [
@@ -84,6 +85,7 @@ def test_training_outlasts_the_mlflow_server_and_its_record_arrives_later(worksp
     ("given", "shown"),
     [
         ("at postgresql://me:p@ss@db:5432/runs.", "at postgresql://db:5432/runs."),
+        ("mysql://me:a/b@db/runs and http://host:80/a@b", "mysql://db/runs and http://host:80/a@b"),
         ("'https://token@host/a@b?sig=abc' failed", "'https://host/a@b' failed"),
         ("stage prepare@rows? see http://host/x", "stage prepare@rows? see http://host/x"),
     ],
@@ -117,7 +119,7 @@ def test_a_full_disk_leaves_no_half_written_output_and_the_next_run_ends_the_sam
 
 def test_dvcs_own_files_cut_short_cost_no_training(workspace):
     for name in ("dvc.lock", ".dvc/tmp/rwlock"):
-        (workspace / name).write_bytes((workspace / name).read_bytes()[:20])
+        (workspace / name).write_bytes((workspace / name).read_bytes()[:-1][:20])
     printed = command(workspace, "ulmfit", "run", STAGE)
     assert printed.count("was damaged") == 2
     assert f"Stage '{STAGE}' is cached" in printed

@@ -26,7 +26,7 @@ def folder(tmp_path_factory, tiny_start):
     hook = json.dumps(f'{sys.executable} -c "{NOTE_VERSION}"')
     settings = [
         "directions=[forward]",
-        "finetune_classifier={epochs: 2, learning_rate: 0.01}",
+        "finetune_classifier={epochs: 6, learning_rate: 0.01}",
         f"promotion.command={hook}",
     ]
     return init(folder, "--data", folder / "rows.csv", "--from", tiny_start, settings=settings)
@@ -53,7 +53,12 @@ def test_a_schedule_retrains_as_the_file_grows_promotes_a_better_model_and_refus
     def champion():
         return MlflowClient(f"sqlite:///{folder}/mlflow.db").get_registered_model("rows").aliases["champion"]
 
-    with running(folder, *words, port, **PROMPT) as scheduler:
+    with running(folder, *words, port, log="crash.txt", **PROMPT) as scheduler:
+        until(lambda: "Running stage 'tokenize'" in (folder / "crash.txt").read_text())
+        orphans = scheduler.children(recursive=True)
+        scheduler.kill()
+
+    with running(folder, *words, port := free_port(), **PROMPT) as scheduler:
         once_listening(f"http://127.0.0.1:{port}/api/health", scheduler)
         assert "evaluate@rows" in ran(page_with(port, "version 1 is registered, and is the champion"))
         assert ran(page_with(port, "version 1 was registered before")) == set()
@@ -89,7 +94,7 @@ def test_a_schedule_retrains_as_the_file_grows_promotes_a_better_model_and_refus
         below = scheduler.children(recursive=True)
         scheduler.terminate()
         assert scheduler.wait(90) == 0
-        assert_ended(below)
+        assert_ended([*orphans, *below])
     assert "Traceback" not in (folder / "log.txt").read_text()
 
 
