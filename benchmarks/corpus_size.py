@@ -1,7 +1,7 @@
 """Time and private memory of the pretraining stages, on a corpus and on ten times as much.
 
 The model is tiny, so that the data's handling is what counts. Private memory leaves out mapped files, which the system
-can drop. The smaller corpus already fills the tokenizer's sample of `tokenize.excerpts`.
+can drop.
 """
 
 import itertools
