@@ -25,7 +25,7 @@ browser: $(VENV)/installed
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --constraint constraints.txt --editable '.[benchmarks]'
-	$(BIN)/python -m benchmarks.lm_speed
+	$(BIN)/python -m benchmarks.speed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

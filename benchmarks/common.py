@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 from pathlib import Path
+from typing import Literal
 
 import torch
 
@@ -16,8 +17,8 @@ def data_folder() -> Path:
     return Path(os.environ["ULMFIT_TEST_DATA"])
 
 
-def announced_runtime() -> Runtime:
-    runtime = Hardware(threads=torch.get_num_threads()).activate()
+def announced_runtime(precision: Literal["auto", "float32"] = "auto") -> Runtime:
+    runtime = Hardware(precision=precision, threads=torch.get_num_threads()).activate()
     machine = torch.cuda.get_device_name() if runtime.device.type == "cuda" else f"{platform.machine()} CPU"
     print(f"{machine}, {torch.get_num_threads()} threads, {runtime.dtype}, torch {torch.__version__}", flush=True)
     return runtime

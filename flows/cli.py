@@ -12,6 +12,7 @@ from flows import options
 from flows.model_commands import commands
 from flows.presets import Preset
 from ulmfit.errors import UserError, exit_on_user_error
+from ulmfit.startup import spare_collections
 
 app = typer.Typer(
     help="Text classifiers by ULMFiT: from your own file in one command, or as a reproducible DAG in a workspace.",
@@ -199,6 +200,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")
 
 
 def main() -> None:
+    spare_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label that the console lacks letters for must not end the run
     with exit_on_user_error():

@@ -17,6 +17,7 @@ from prefect.settings import get_current_settings, temporary_settings
 from tasks.credentials import redacted
 from tasks.orphans import stop_when_orphaned
 from ulmfit.errors import UserError
+from ulmfit.startup import spare_collections
 
 HOST = "127.0.0.1"
 SECONDS_TO_START, SECONDS_TO_STOP = 180, 20
@@ -93,6 +94,7 @@ def _await(server: subprocess.Popen[bytes]) -> None:
 
 
 def _serve(master: int, descriptor: int, port: int) -> None:
+    spare_collections()
     stop_when_orphaned([master])
     import uvicorn
     from prefect.server.api.server import create_app

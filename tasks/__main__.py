@@ -11,9 +11,11 @@ from tasks.orphans import stop_when_orphaned, those_above_stage
 from tasks.stage import Stage
 from ulmfit.errors import UserError, exit_on_user_error
 from ulmfit.files import remove, remove_drafts
+from ulmfit.startup import spare_collections
 
 
 def main() -> None:
+    spare_collections()
     kind, name = sys.argv[-1], os.environ.get("DVC_STAGE", "")
     if name.partition("@")[0] != kind:
         raise UserError("Stages are started by DVC. Use `dvc repro` or `ulmfit run`.")

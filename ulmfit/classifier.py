@@ -13,6 +13,7 @@ from ulmfit.calibration import calibrate
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
+from ulmfit.kernels.memory import reusing_memory
 from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_config, labels_to_config, learn_labels
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import merit
@@ -228,6 +229,7 @@ def _lesson(
 
 
 @torch.no_grad()
+@reusing_memory()
 def _estimates(
     network: ClassifierNetwork, direction: Direction, columns: Sequence[Documents], labels: Labels, runtime: Runtime
 ) -> np.ndarray:

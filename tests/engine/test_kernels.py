@@ -3,12 +3,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.kernel_checks import IGNORED, TOLERANCE, loss_error, lstm_error
 from ulmfit.kernels import loss, torch_cells
-from ulmfit.kernels.lstm import STEPWISE_UNITS, library_lstm, lstm, stepwise_lstm
+from ulmfit.kernels.lstm import ROWS_STEP, WIDE, Packing, State, Weights, library_lstm, lstm, stepwise_lstm
 
 IMPLEMENTATIONS = {"onednn": library_lstm, "stepwise": functools.partial(stepwise_lstm, cells=torch_cells)}
 
@@ -20,9 +23,23 @@ def test_lstm_matches_float64(name, dtype, steps, rows):
     assert lstm_error(IMPLEMENTATIONS[name], dtype, steps=steps, rows=rows) < TOLERANCE[dtype]
 
 
-@pytest.mark.parametrize("units", [32, STEPWISE_UNITS])
+@pytest.mark.parametrize("units", [32, WIDE])
 def test_the_default_lstm_matches_float64(units):
     assert lstm_error(lstm, torch.bfloat16, units=units) < TOLERANCE[torch.bfloat16]
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=14))
+def test_packing_changes_no_real_output_and_no_gradient(lengths):
+    torch.manual_seed(0)
+    rows, real = len(lengths), torch.arange(max(lengths))[:, None] < torch.tensor(lengths)
+    shapes = [(max(lengths), rows, 5), (64, 5), (64, 16), (64,), (rows, 16), (rows, 16)]
+    inputs, *others = leaves = [torch.randn(shape).mul_(0.5).requires_grad_() for shape in shapes]
+    arguments, packing = (inputs, Weights(*others[:3]), State(*others[3:])), Packing.of(np.array(lengths))
+    results = []
+    for outputs, _ in [library_lstm(*arguments), stepwise_lstm(*arguments, torch_cells, packing)]:
+        results.append([outputs[real], *torch.autograd.grad(outputs[real].square().sum(), leaves)])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+    assert sum(packing.sizes) < sum(lengths) + ROWS_STEP * max(lengths)
 
 
 def test_the_check_notices_a_dropped_state():

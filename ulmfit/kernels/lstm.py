@@ -3,6 +3,7 @@
 import warnings
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +11,8 @@ from ulmfit.kernels import torch_cells
 from ulmfit.kernels.graph import in_graphed_step, suits_triton
 from ulmfit.kernels.stepwise import Cells, StepwiseLayer
 
-# On a CPU in bfloat16, oneDNN's whole-layer backward pass is as fast as ours at 512 units, and half as fast at 1152.
-STEPWISE_UNITS = 768
+WIDE, NARROW, MANY_ROWS = 768, 256, 24
+ROWS_STEP = 4  # oneDNN compiles a kernel for each number of rows
 
 
 class Weights(NamedTuple):
@@ -27,21 +28,57 @@ class State(NamedTuple):
     cell: Tensor
 
 
-def lstm(inputs: Tensor, weights: Weights, state: State) -> tuple[Tensor, State]:
-    """One layer over `inputs` of shape (time, rows, width), computed in their dtype, which `weights` share."""
+class Packing(NamedTuple):
+    """Where the tokens lie that are worth computing, in a batch that is padded at its end."""
+
+    rows: Tensor  # from the longest to the shortest
+    sizes: list[int]  # how many of them each step takes
+    places: Tensor  # of those tokens, step by step, in the flattened (time, rows)
+
+    @classmethod
+    def of(cls, lengths: np.ndarray) -> "Packing":
+        rows, times = np.argsort(-lengths, kind="stable"), np.arange(lengths.max())[:, None]
+        sizes = (np.ceil((lengths > times).sum(1) / ROWS_STEP).astype(int) * ROWS_STEP).clip(max=len(rows))
+        places = (times * len(rows) + rows)[np.arange(len(rows)) < sizes[:, None]]
+        return cls(torch.from_numpy(rows), sizes.tolist(), torch.from_numpy(places))
+
+
+def lstm(inputs: Tensor, weights: Weights, state: State, packing: Packing | None = None) -> tuple[Tensor, State]:
+    """One layer over `inputs` of shape (time, rows, width), computed in their dtype, which `weights` share.
+
+    With a `packing`, the outputs at padding and the final state may be anything finite.
+    """
     if in_graphed_step() and suits_triton(inputs):
         from ulmfit.kernels import triton_cells
 
         return stepwise_lstm(inputs, weights, state, triton_cells)
     learning = torch.is_grad_enabled() and (inputs.requires_grad or weights.recurrent.requires_grad)
-    if learning and inputs.is_cpu and inputs.dtype == torch.bfloat16 and state.hidden.shape[1] >= STEPWISE_UNITS:
-        return stepwise_lstm(inputs, weights, state, torch_cells)
+    if (
+        learning
+        and inputs.is_cpu
+        and _suits_steps(inputs.shape[1], max(weights.input.shape[1], state.hidden.shape[1]), packing)
+    ):
+        return stepwise_lstm(inputs, weights, state, torch_cells, packing)
     return library_lstm(inputs, weights, state)
 
 
-def stepwise_lstm(inputs: Tensor, weights: Weights, state: State, cells: Cells) -> tuple[Tensor, State]:
-    outputs, cell = StepwiseLayer.apply(inputs, *weights, *state, cells)
-    return outputs, State(outputs[-1], cell)
+def _suits_steps(rows: int, width: int, packing: Packing | None) -> bool:
+    """On a CPU, oneDNN's whole-layer backward pass is half as fast as ours in wide layers. In others it is a little
+    faster, but computes the padding, which outweighs that once a step has enough rows to hide Python's cost."""
+    return width >= WIDE or (packing is not None and width >= NARROW and rows >= MANY_ROWS)
+
+
+def stepwise_lstm(
+    inputs: Tensor, weights: Weights, state: State, cells: Cells, packing: Packing | None = None
+) -> tuple[Tensor, State]:
+    (steps, rows, _), tokens = inputs.shape, inputs.flatten(0, 1)
+    if packing:
+        start = [part[packing.rows] for part in state]
+        packed, _ = StepwiseLayer.apply(tokens.index_select(0, packing.places), *weights, *start, packing.sizes, cells)
+        outputs = packed.new_zeros(steps * rows, packed.shape[1]).index_copy_(0, packing.places, packed)
+        return outputs.unflatten(0, (steps, rows)), state
+    outputs, cell = StepwiseLayer.apply(tokens, *weights, *state, [rows] * steps, cells)
+    return outputs.unflatten(0, (steps, rows)), State(outputs[-rows:], cell)
 
 
 def library_lstm(inputs: Tensor, weights: Weights, state: State) -> tuple[Tensor, State]:

@@ -2,28 +2,29 @@
 
 Only the recurrent product runs step by step. The input's product and the weight gradients are each one large
 product over all steps, which is where the time is saved. The cell state stays in float32.
+
+Tokens are packed: each step's rows follow the last step's, and a step may have fewer, so padding costs nothing.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional
+
+from ulmfit.kernels.products import product
 
 
 class Cells(Protocol):
-    """The element-wise part of a step. `gates` are the pre-activations, of shape (rows, 4 * units)."""
+    """The steps of one pass. `gates` come in as the input's share of the pre-activations: (rows, 4 * units)."""
 
-    SPLITS: int  # the backward pass's recurrent product is computed as this many partial sums
+    def forward(self, w_recurrent: Tensor, rows: int) -> Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], None]:
+        """Its step takes `gates, hidden, cell`, fills `new_hidden, new_cell`, and leaves in `gates` what it needs."""
 
-    def forward(self, gates: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor) -> None:
-        """Fills `new_hidden` and `new_cell`."""
-
-    def backward(
-        self, gates: Tensor, cell: Tensor, new_cell: Tensor, d_output: Tensor, d_hidden: Tensor, d_cell: Tensor
-    ) -> None:
-        """Overwrites `gates` with their gradient, and moves `d_cell` one step back."""
+    def backward(self, w_recurrent: Tensor, rows: int) -> Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], None]:
+        """Its step takes `gates, cell, new_cell, d_output`, overwrites `gates` with their gradient, and moves `d_cell`
+        one step back. It is called from the last step on, and itself carries the gradient of the hidden state."""
 
 
 class StepwiseLayer(torch.autograd.Function):
@@ -36,39 +37,48 @@ class StepwiseLayer(torch.autograd.Function):
         bias: Tensor,
         hidden: Tensor,
         cell: Tensor,
+        sizes: Sequence[int],
         cells: Cells,
     ) -> tuple[Tensor, Tensor]:
-        gates = functional.linear(inputs, w_input, bias)
-        hiddens = inputs.new_empty(len(inputs) + 1, *hidden.shape)
+        """`sizes` are the steps' numbers of rows. Returns the packed outputs, and the last step's cells."""
+        rows, units = hidden.shape
+        gates = product(inputs, w_input.T, bias)
+        hiddens = inputs.new_empty(rows + len(inputs), units)
         states = torch.empty_like(hiddens, dtype=torch.float32)
-        hiddens[0], states[0] = hidden, cell
-        for step, now in enumerate(gates):
-            now.addmm_(hiddens[step], w_recurrent.T)
-            cells.forward(now, states[step], hiddens[step + 1], states[step + 1])
+        hiddens[:rows], states[:rows] = hidden, cell
+        (old_hiddens, new_hiddens), (old_states, new_states) = _by_step(hiddens, sizes), _by_step(states, sizes)
+        step = cells.forward(w_recurrent, rows)
+        for parts in zip(gates.split(sizes), old_hiddens, old_states, new_hiddens, new_states, strict=True):
+            step(*parts)
         ctx.save_for_backward(inputs, w_input, w_recurrent, gates, hiddens, states)
-        ctx.cells = cells
-        return hiddens[1:], states[-1].clone()
+        ctx.sizes, ctx.cells = sizes, cells
+        return hiddens[rows:], new_states[-1].clone()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_outputs: Tensor, d_last_cell: Tensor) -> tuple[Tensor | None, ...]:
         inputs, w_input, w_recurrent, gates, hiddens, states = ctx.saved_tensors
-        splits, (steps, rows, units) = ctx.cells.SPLITS, d_outputs.shape
-        d_outputs, d_cell = d_outputs.contiguous(), d_last_cell.clone(memory_format=torch.contiguous_format)
-        d_hidden = d_outputs.new_zeros(splits, rows, units)
-        recurrent_parts = w_recurrent.view(splits, -1, units)
-        needs = ctx.needs_input_grad
-        for step in reversed(range(steps)):
-            ctx.cells.backward(gates[step], states[step], states[step + 1], d_outputs[step], d_hidden, d_cell)
-            if step or needs[4]:
-                torch.bmm(gates[step].view(rows, splits, -1).transpose(0, 1), recurrent_parts, out=d_hidden)
-        d_gates = gates.flatten(0, 1)
+        sizes, rows, needs = ctx.sizes, ctx.sizes[0], ctx.needs_input_grad
+        d_cell = states.new_zeros(rows, states.shape[1])
+        d_cell[: sizes[-1]] = d_last_cell
+        step = ctx.cells.backward(w_recurrent, rows)
+        steps = zip(gates.split(sizes), *_by_step(states, sizes), d_outputs.contiguous().split(sizes), strict=True)
+        for parts in reversed(list(steps)):
+            step(*parts, d_cell[: len(parts[0])])
+        old_hiddens = hiddens[:-rows] if sizes[-1] == rows else torch.cat(_by_step(hiddens, sizes)[0])
         return (
-            (d_gates @ w_input).view(inputs.shape) if needs[0] else None,
-            d_gates.T @ inputs.flatten(0, 1) if needs[1] else None,
-            d_gates.T @ hiddens[:-1].flatten(0, 1) if needs[2] else None,
-            d_gates.sum(0) if needs[3] else None,
-            d_hidden.sum(0) if needs[4] else None,
+            product(gates, w_input) if needs[0] else None,
+            product(gates.T, inputs) if needs[1] else None,
+            product(gates.T, old_hiddens) if needs[2] else None,
+            gates.sum(0) if needs[3] else None,
+            product(gates[:rows], w_recurrent) if needs[4] else None,
             d_cell if needs[5] else None,
             None,
+            None,
         )
+
+
+def _by_step(states: Tensor, sizes: Sequence[int]) -> tuple[list[Tensor], list[Tensor]]:
+    """Each step's states before it and after it. The first state lies ahead of the packed ones."""
+    parts = list(states.split([sizes[0], *sizes]))
+    return [part[:size] for part, size in zip(parts, sizes, strict=False)], parts[1:]

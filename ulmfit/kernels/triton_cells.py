@@ -1,5 +1,11 @@
-"""The cell update as one Triton kernel each way, for CUDA graphs. `stepwise.Cells` describes the arguments."""
+"""The cell update as one Triton kernel each way, for CUDA graphs. `stepwise.Cells` describes the arguments.
 
+A graph has one shape, so every step has all rows. The forward pass leaves the pre-activations for the backward pass.
+"""
+
+from collections.abc import Callable
+
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -62,13 +68,25 @@ def backward_kernel(
     tl.store(d_cell + at, d_new_cell * forget, inside)
 
 
-def forward(gates: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor) -> None:
-    count, units = cell.numel(), cell.shape[1]
-    forward_kernel[(triton.cdiv(count, BLOCK),)](gates, cell, new_hidden, new_cell, count, units, BLOCK)
+def forward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
+    units = w_recurrent.shape[1]
+    launch = forward_kernel[(triton.cdiv(rows * units, BLOCK),)]
+
+    def step(gates: Tensor, hidden: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor) -> None:
+        launch(gates.addmm_(hidden, w_recurrent.T), cell, new_hidden, new_cell, rows * units, units, BLOCK)
+
+    return step
 
 
-def backward(gates: Tensor, cell: Tensor, new_cell: Tensor, d_output: Tensor, d_hidden: Tensor, d_cell: Tensor) -> None:
-    count, units = cell.numel(), cell.shape[1]
-    backward_kernel[(triton.cdiv(count, BLOCK),)](
-        gates, cell, new_cell, d_output, d_hidden, d_cell, count, units, SPLITS, BLOCK
-    )
+def backward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
+    units, later = w_recurrent.shape[1], None
+    launch = backward_kernel[(triton.cdiv(rows * units, BLOCK),)]
+    d_hidden, parts = w_recurrent.new_zeros(SPLITS, rows, units), w_recurrent.view(SPLITS, -1, units)
+
+    def step(gates: Tensor, cell: Tensor, new_cell: Tensor, d_output: Tensor, d_cell: Tensor) -> None:
+        nonlocal later
+        if later is not None:
+            torch.bmm(later.view(rows, SPLITS, -1).transpose(0, 1), parts, out=d_hidden)
+        launch(later := gates, cell, new_cell, d_output, d_hidden, d_cell, rows * units, units, SPLITS, BLOCK)
+
+    return step

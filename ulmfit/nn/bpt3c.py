@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ulmfit.kernels.lstm import State
+from ulmfit.kernels.lstm import Packing, State
 from ulmfit.nn.encoder import Draw, Encoder
 from ulmfit.nn.pooling import Summary
 from ulmfit.text.batches import Texts
@@ -52,4 +52,4 @@ def read(encoder: Encoder, texts: Texts, draw: Draw, span: int) -> Reading:
                 for part, new in zip(whole, update, strict=True):
                     part[rows] = new.float()
     tokens = texts.span(starts, int((lengths - starts).max())).to(device)
-    return Reading(encoder(tokens, state, draw)[0], tokens != PAD, earlier)
+    return Reading(encoder(tokens, state, draw, Packing.of(lengths - starts))[0], tokens != PAD, earlier)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ulmfit.errors import UserError
-from ulmfit.kernels.lstm import State, Weights, lstm
+from ulmfit.kernels.lstm import Packing, State, Weights, lstm
 from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
@@ -118,12 +118,14 @@ class Encoder(nn.Module):
         word_mask = draw_mask((self.vocabulary_size, 1), dropout.rate("embedding"), self.stack()[0].bias)
         return Draw(weights, word_mask, input_masks, [rate * (not dropout.variational) for rate in rates])
 
-    def forward(self, tokens: Tensor, state: list[State], draw: Draw) -> tuple[list[Tensor], list[State]]:
+    def forward(
+        self, tokens: Tensor, state: list[State], draw: Draw, packing: Packing | None = None
+    ) -> tuple[list[Tensor], list[State]]:
         """For `tokens` of shape (time, rows): the embeddings and each layer's outputs, and the final state."""
         words = masked(self.embed(tokens), None if draw.word_mask is None else draw.word_mask[tokens])
         depths, new_state = [words.to(draw.weights[0].input.dtype)], []
         for weights, mask, rate, start in zip(draw.weights, draw.input_masks, draw.input_rates, state, strict=True):
-            outputs, end = lstm(dropped(masked(depths[-1], mask), rate), weights, start)
+            outputs, end = lstm(dropped(masked(depths[-1], mask), rate), weights, start, packing)
             depths.append(outputs)
             new_state.append(end)
         return depths, new_state

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ulmfit.hardware import Runtime
+from ulmfit.kernels.memory import reusing_memory
 from ulmfit.team import Team
 from ulmfit.training.averaging import Average, copied_weights
 from ulmfit.training.checkpoints import Checkpoints, Stateful
@@ -52,6 +53,7 @@ class Lesson(Generic[Batch]):
     graphable: bool = False  # batches are tensors of a few shapes, and `losses` never waits for the GPU
 
 
+@reusing_memory()
 def fit(
     lesson: Lesson[Any],
     settings: Training,

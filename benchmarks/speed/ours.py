@@ -1,0 +1,70 @@
+"""ulmfit's side. Each function returns a job that makes one pass over its data."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.work import HEAD_WIDTH, SPAN, WINDOW, WORDS, Rows, tokenizer
+from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.export import GRAPH, export
+from ulmfit.hardware import Runtime
+from ulmfit.language_model import LanguageModel, LanguageTuning
+from ulmfit.nn.classifier_network import Head
+from ulmfit.nn.encoder import Architecture
+from ulmfit.nn.language_network import LanguageNetwork
+from ulmfit.pretrained import shipped
+from ulmfit.text.batches import Texts, prediction_batches
+from ulmfit.text.documents import Documents
+
+Job = Callable[[], object]
+EXPORT_ROWS, EXPORT_TOKENS = 64, 4096
+
+
+def language_training(ids: np.ndarray, runtime: Runtime) -> Job:
+    model = LanguageModel(LanguageNetwork(WORDS, Architecture()), tokenizer(), "forward")
+    train = Documents(ids.ravel(), np.arange(len(ids) + 1) * ids.shape[1], 0, model.tokenizer.fingerprint)
+    settings = LanguageTuning(
+        epochs=1, batch_size=len(ids), window=WINDOW, learning_rate=1e-3, unfreezing="all", fewest_steps=1
+    )
+    return lambda: model.fit(train, Documents.encode([], model.tokenizer), settings, runtime, lambda _: None)
+
+
+def classifier_training(rows: Rows, batch_size: int, runtime: Runtime, epochs: int = 1) -> Callable[[], Classifier]:
+    start = LanguageModel.load(shipped("base"), "forward")
+    settings = ClassifierTuning(
+        epochs=epochs,
+        batch_size=batch_size,
+        fewest_steps=1,
+        unfreezing="all",
+        token_budget=batch_size * SPAN,
+        head=Head(width=HEAD_WIDTH, span=SPAN),
+    )
+    train = Examples([rows.documents], rows.labels)
+    nothing = Examples([Documents.encode([], start.tokenizer)], rows.labels[:0])
+    return lambda: finetune_classifier([start], "single", train, nothing, settings, runtime, lambda _: None)
+
+
+def prediction(rows: Rows, runtime: Runtime, *, singly: bool) -> Job:
+    model, whole = classifier_training(rows, 1, runtime, epochs=0)(), rows.documents
+    parts = [Documents(ids, np.array([0, len(ids)]), 0, whole.tokenizer) for ids in rows.ids()] if singly else [whole]
+    return lambda: [model.estimates([documents], runtime) for documents in parts]
+
+
+def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: bool) -> Job:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    with tempfile.TemporaryDirectory() as scratch:
+        export(classifier_training(rows, 1, runtime, epochs=0)(), Path(scratch))
+        session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
+    lengths = rows.documents.lengths()
+
+    def predict() -> None:
+        for batch in prediction_batches(lengths[:, None], 1 if singly else EXPORT_ROWS, EXPORT_TOKENS):
+            ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
+            session.run(None, {"ids": ids.T.contiguous().numpy()})
+
+    return predict

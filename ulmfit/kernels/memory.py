@@ -1,0 +1,32 @@
+"""Keeps a step's freed memory for the next. glibc would return it, and faulting it in again takes a fifth of a step."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # mallopt's
+KEEPING = {MMAP_MAX: 0, TRIM_THRESHOLD: 2**31 - 1}
+USUAL = {MMAP_MAX: 65_536, TRIM_THRESHOLD: 2**26, MMAP_THRESHOLD: 2**25}  # where glibc's own adjusting ends up
+
+_libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_depth = 0
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """With another C library, it does nothing."""
+    global _depth
+    _depth += 1
+    _adjust(KEEPING)
+    try:
+        yield
+    finally:
+        if not (_depth := _depth - 1):
+            _adjust(USUAL)
+
+
+def _adjust(settings: dict[int, int]) -> None:
+    if _libc:
+        for setting, value in settings.items():
+            _libc.mallopt(setting, value)
