@@ -24,7 +24,16 @@ def those_above_stage() -> list[int]:
     with suppress(psutil.Error):
         if (parent := psutil.Process(above[0])).environ().get("DVC_STAGE") == os.environ["DVC_STAGE"]:
             above.append(parent.ppid())
+    if _has_adopted_us(above[-1]):
+        raise SystemExit("The DVC that started this stage is gone.")
     return above
+
+
+def _has_adopted_us(pid: int) -> bool:
+    """An orphan passes to the system's first process, or to one just below it."""
+    with suppress(psutil.Error, OSError):
+        return os.name == "posix" and os.getpgid(pid) != os.getpgid(0) and psutil.Process(pid).ppid() <= 1
+    return False
 
 
 def is_alive(process: psutil.Process) -> bool:

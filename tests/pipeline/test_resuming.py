@@ -5,16 +5,18 @@ import random
 import shutil
 import signal
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
-from tests.pipeline.processes import assert_ended, interrupt
+from tests.pipeline.processes import assert_ended, interrupt, until
 from tests.pipeline.workspaces import command, hashes, init, repro, write_rows
 
 STAGE = "finetune_classifier@rows"
 RESULTS = ("models", "plots", "metrics")
-KILLS = int(os.environ.get("ULMFIT_TEST_KILLS", 3))
+KILLS = int(os.environ.get("ULMFIT_TEST_KILLS", 4))
 EPOCHS = 8 * KILLS
 
 
@@ -35,14 +37,18 @@ def test_a_stage_that_is_killed_again_and_again_ends_the_same_in_one_run(workspa
     folder, chance = shutil.copytree(workspaces[0], tmp_path / "copy", symlinks=True), random.Random(0)
     words = ["dvc", "repro", "--single-item", STAGE]
     for number in range(KILLS):
+        starting = number % 4 == 1  # the others come during training, with a checkpoint written at most steps
 
-        def kill(dvc, below, victim=number % 3):
-            time.sleep(chance.random() * 0.4)
+        def kill(dvc, _, victim=number % 3, starting=starting):
+            time.sleep(chance.random() ** 2 * 2 if starting else chance.random() * 0.4)
+            below = until(lambda: dvc.children(recursive=True))
             for process in [below, [dvc], [dvc, *below]][victim]:
-                process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
-        printed = interrupt(folder, words, kill, ULMFIT_CHECKPOINT_SECONDS="0.02")
-        assert ("Going on from the last checkpoint" in printed) == (number > 0)
+        after = "> python" if starting else "validation_"
+        printed = interrupt(folder, words, kill, after, ULMFIT_CHECKPOINT_SECONDS="0.02", PYTHONUNBUFFERED="1")
+        assert starting or ("Going on from the last checkpoint" in printed) == (number > 0)
         assert not (folder / "models/rows").exists()
     assert "Going on" in command(folder, *words)
     assert hashes(folder, *RESULTS) == hashes(workspaces[1], *RESULTS)
