@@ -18,12 +18,13 @@ from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_co
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import merit
 from ulmfit.model_folder import read_weights, reading_model, write_model
+from ulmfit.nn.bpt3c import read
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
 from ulmfit.nn.encoder import Architecture, Encoder
 from ulmfit.settings import About, override
 from ulmfit.task import Task
-from ulmfit.text.batches import Texts, prediction_batches, training_batches
+from ulmfit.text.batches import Limits, Texts, prediction_batches, training_batches
 from ulmfit.text.documents import Direction, Documents, Integers
 from ulmfit.text.splits import strata
 from ulmfit.text.tokenizer import Tokenizer
@@ -34,8 +35,7 @@ from ulmfit.training.settings import Training
 from ulmfit.training.unfreezing import Unfreezing
 
 KIND = "classifier"
-PREDICTION_ROWS = 256
-PREDICTION_TOKENS = {"cpu": 8192, "cuda": 65_536}
+PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(1024, 65_536, 16_384)}
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
 
@@ -236,8 +236,10 @@ def _estimates(
     network.to(runtime.device).eval()
     lengths = _lengths(columns).clip(max=network.span)
     estimates = np.empty((len(lengths), labels.outputs))
-    for rows in prediction_batches(lengths, PREDICTION_ROWS, PREDICTION_TOKENS[runtime.device.type]):
-        outputs = network([Texts(column, rows, direction) for column in columns], NO_DROPOUT, runtime.dtype)
+    draw = network.encoder.draw(0, NO_DROPOUT, runtime.dtype)  # with no masks, it suits any number of rows
+    for rows in prediction_batches(lengths, PREDICTION_LIMITS[runtime.device.type]):
+        readings = [read(network.encoder, Texts(column, rows, direction), draw, network.span) for column in columns]
+        outputs = network.outputs(readings, NO_DROPOUT)
         estimates[rows] = labels.estimates(outputs).cpu().numpy()
     return estimates
 

@@ -19,6 +19,7 @@ from benchmarks.common import announced_runtime
 from benchmarks.speed import ours, work
 from benchmarks.speed.ours import Job
 from ulmfit.hardware import Runtime
+from ulmfit.kernels.memory import reusing_memory
 from ulmfit.kernels.products import product
 
 BATCH_SIZE, PREDICTION_BATCH_SIZES = 64, (32, 128, 512)
@@ -82,11 +83,12 @@ def seconds_of(job: Job) -> float:
     return time.perf_counter() - started
 
 
+@reusing_memory()
 def hardware_limit(runtime: Runtime) -> float:
     """Operations a second, in the best of a few large matrix products."""
     size = 8192 if runtime.device.type == "cuda" else 2048
     square = torch.randn(size, size, dtype=runtime.dtype, device=runtime.device)
-    return 2 * size**3 / min(seconds_of(lambda: product(square, square)) for _ in range(20))
+    return 2 * size**3 / min(seconds_of(lambda: product(square, square.T)) for _ in range(20))
 
 
 def table_rows(name: str, warming: Race, race: Race, passes: int, limit: float) -> Iterator[str]:

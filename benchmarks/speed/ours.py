@@ -15,11 +15,13 @@ from ulmfit.nn.classifier_network import Head
 from ulmfit.nn.encoder import Architecture
 from ulmfit.nn.language_network import LanguageNetwork
 from ulmfit.pretrained import shipped
-from ulmfit.text.batches import Texts, prediction_batches
+from ulmfit.text.batches import Limits, Texts, prediction_batches
 from ulmfit.text.documents import Documents
 
 Job = Callable[[], object]
-EXPORT_ROWS, EXPORT_TOKENS = 64, 4096
+EXPORT_LIMITS = Limits(
+    rows=32, tokens=16_384, padding=60
+)  # a batch costs ONNX Runtime less to start than it does torch
 
 
 def language_training(ids: np.ndarray, runtime: Runtime) -> Job:
@@ -60,11 +62,11 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
     with tempfile.TemporaryDirectory() as scratch:
         export(classifier_training(rows, 1, runtime, epochs=0)(), Path(scratch))
         session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
-    lengths = rows.documents.lengths()
+    lengths, limits = rows.documents.lengths(), EXPORT_LIMITS
 
     def predict() -> None:
-        for batch in prediction_batches(lengths[:, None], 1 if singly else EXPORT_ROWS, EXPORT_TOKENS):
+        for batch in prediction_batches(lengths[:, None], limits._replace(rows=1) if singly else limits):
             ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
-            session.run(None, {"ids": ids.T.contiguous().numpy()})
+            session.run(None, {"ids": ids.numpy().T.copy()})
 
     return predict

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from ulmfit.text import documents as documents_module
-from ulmfit.text.batches import Texts, prediction_batches, training_batches
+from ulmfit.text.batches import Limits, Texts, prediction_batches, training_batches
 from ulmfit.text.documents import Documents, write_documents
 from ulmfit.text.splits import stratified_holdout, text_hash
 from ulmfit.text.tokenizer import PAD, START, TokenizerTraining, train_tokenizer
@@ -89,7 +89,7 @@ def test_batches_hold_each_row_once_within_both_limits(lengths, rows, budget, sh
     if shuffled and len(lengths):
         batches = training_batches(lengths, lengths[:, 0] % 3, rows, budget, np.random.default_rng(0))
     else:
-        batches = prediction_batches(lengths, rows, budget)
+        batches = prediction_batches(lengths, Limits(rows, budget, 50))
     assert sorted(itertools.chain(*batches)) == list(range(len(lengths)))
     for batch in batches:
         assert len(batch) == 1 or (len(batch) <= rows and len(batch) * lengths[batch].max(0).sum() <= budget)
@@ -100,6 +100,13 @@ def test_training_batches_waste_little_on_padding():
     lengths = chance.lognormal(3, 0.7, (20_000, 1)).astype(int) + 1
     batches = training_batches(lengths, chance.integers(5, size=20_000), 64, 10**6, chance)
     assert sum(len(batch) * lengths[batch].max() for batch in batches) < 1.35 * lengths.sum()
+
+
+def test_prediction_batches_waste_little_on_padding_and_are_not_tiny():
+    lengths = np.random.default_rng(0).lognormal(3, 0.7, (3000, 1)).astype(int) + 1
+    batches = prediction_batches(lengths, Limits(256, 8192, 300))
+    assert sum(len(batch) * lengths[batch].max() for batch in batches) < 1.1 * lengths.sum()
+    assert len(batches) < 30
 
 
 def test_a_text_hashes_alike_in_any_case_and_spacing():

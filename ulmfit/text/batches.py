@@ -11,21 +11,35 @@ from ulmfit.text.documents import Direction, Documents, Integers
 from ulmfit.text.tokenizer import PAD
 
 LENGTH_JITTER = 0.1
+FEW_ROWS = 8  # fewer are no faster, since reading the weights then takes the time
 PRIOR_ROWS = 10  # of average length, added to each class so that a tiny one does not seem to differ
 
 
-def prediction_batches(lengths: Integers, rows: int, token_budget: int) -> list[Integers]:
-    """Row numbers, in batches of at most `rows` that fit `token_budget` once padded. A longer row stands alone.
+class Limits(NamedTuple):
+    """On a batch for prediction."""
 
-    `lengths` has shape (rows, texts in a row).
-    """
-    return _cut(np.argsort(lengths.sum(1), kind="stable"), lengths, rows, token_budget)
+    rows: int
+    tokens: int  # with padding; a longer row stands alone
+    padding: int  # about what starting another batch costs, in tokens
+
+
+def prediction_batches(lengths: Integers, limits: Limits) -> list[Integers]:
+    """Row numbers, from the shortest texts up. `lengths` has shape (rows, texts in a row)."""
+    order, batches = np.argsort(lengths.sum(1), kind="stable"), []
+    while len(order):
+        sizes = lengths[order[: limits.rows]]
+        counts = np.arange(1, len(sizes) + 1)
+        padded = np.maximum.accumulate(sizes).sum(1) * counts
+        thrifty = (padded - sizes.sum(1).cumsum() <= limits.padding) | (counts <= FEW_ROWS)
+        batch, order = np.split(order, [max(1, np.sum(thrifty & (padded <= limits.tokens)))])
+        batches.append(batch)
+    return batches
 
 
 def training_batches(
     lengths: Integers, strata: Integers, rows: int, token_budget: int, shuffle: np.random.Generator
 ) -> list[Integers]:
-    """As for prediction, but with random batch mates and in a random order. `strata` numbers each row's class.
+    """At most `rows` of like length that fit `token_budget`, in a random order. `strata` numbers each row's class.
 
     Classes that differ in length would fill separate batches, and batch norm would subtract what tells them apart. So
     lengths are blurred by as much as the classes differ. Shifting each class's lengths instead does harm: a row's
