@@ -88,12 +88,12 @@ def served() -> Iterator[Callable[[], bytes]]:
     try:
         while server.poll() is None:
             time.sleep(0.5)
-            with suppress(OSError):
-                urllib.request.urlopen(request)
+            with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
                 break
         yield lambda: urllib.request.urlopen(request).read()
     finally:
-        os.killpg(server.pid, signal.SIGTERM)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
 
 
 def time_large_inputs() -> None:
@@ -117,6 +117,8 @@ def time_large_inputs() -> None:
 
 
 def main() -> None:
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "PREFECT_API_URL"):
+        os.environ.pop(name, None)  # nothing of this belongs on the user's servers
     print("| What | Seconds | |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         show("`train` on the sample's 450 rows", command("ulmfit", "train", SAMPLE, "-o", "trained"))

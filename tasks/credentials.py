@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 # A password may hold a slash, unless it could be a port before a path.
-LOGIN = re.compile(r"(?<=://)([^/\s:]*)(?::((?!\d+/)\S*))?@")
+LOGIN = re.compile(r"(?<=://)([^/\s:]*)(?::((?!\d+/)[^\s@]*(?:@[^\s@/]*)*))?@")
 QUERY = re.compile(r"(://[^\s?]+)\?[^\s'\"]+")  # a signed address has its secret there
 
 

@@ -1,7 +1,8 @@
 """Times ulmfit beside fastai, and prints a table of real tokens a second.
 
 Each job first runs on a little data, to warm up. The two libraries then take turns, so that both meet the same
-machine, and the median of their passes counts. Setting up the optimizer is part of a pass.
+machine, and the median of their passes counts. Our training passes each build their optimizer, network or graphs
+anew, which fastai's need not.
 """
 
 import argparse
@@ -62,16 +63,16 @@ def races(runtime: Runtime, scale: float) -> dict[str, Callable[[], Race]]:
             for size in PREDICTION_BATCH_SIZES
             if not singly and size <= count
         }
-        theirs = theirs or {"fp32": peer.single_predictions(rows, device, "fp32")}
+        theirs = theirs or {"fp32": peer.single_predictions(rows, device)}
         return Race(len(rows.documents.ids), 2 * work.LSTM_WEIGHTS, jobs, theirs)
 
     return {
         **{f"lm-{size}": partial(language, size) for size in ([128, 512] if on_gpu else [BATCH_SIZE])},
-        "train-sentences": partial(classifier, "sentences", 12_800 if on_gpu else 1920),
+        "train-sentences": partial(classifier, "sentences", 12_800 if on_gpu else 3200),
         "train-reviews": partial(classifier, "reviews", 6400 if on_gpu else 384),
         "predict-sentences": partial(prediction, "sentences", 12_800 if on_gpu else 2048),
         "predict-reviews": partial(prediction, "reviews", 6400 if on_gpu else 256),
-        "predict-one": partial(prediction, "sentences", 64, singly=True),
+        **({} if on_gpu else {"predict-one": partial(prediction, "sentences", 64, singly=True)}),
     }
 
 
@@ -107,7 +108,10 @@ def table_rows(name: str, warming: Race, race: Race, passes: int, limit: float) 
     for key in race.ours:
         rate = statistics.median(rates[key])
         cells = [name + key, f"{race.tokens:,}", shown(key), f"{shown(best)}, {best}"]
-        cells += [f"{rate / statistics.median(rates[best]):.2f}", f"{rate * race.operations / limit:.0%}"]
+        cells += [
+            f"{rate / statistics.median(rates[best]):.2f}",
+            "" if key else f"{rate * race.operations / limit:.0%}",
+        ]
         yield f"| {' | '.join(cells)} | {warm_up[key]:.1f}, {warm_up[best]:.1f} |"
 
 

@@ -15,13 +15,11 @@ from ulmfit.nn.classifier_network import Head
 from ulmfit.nn.encoder import Architecture
 from ulmfit.nn.language_network import LanguageNetwork
 from ulmfit.pretrained import shipped
-from ulmfit.text.batches import Limits, Texts, prediction_batches
+from ulmfit.text.batches import Texts
 from ulmfit.text.documents import Documents
 
 Job = Callable[[], object]
-EXPORT_LIMITS = Limits(
-    rows=32, tokens=16_384, padding=60
-)  # a batch costs ONNX Runtime less to start than it does torch
+EXPORT_ROWS = 32  # of like length, as the export's users are told
 
 
 def language_training(ids: np.ndarray, runtime: Runtime) -> Job:
@@ -62,10 +60,10 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
     with tempfile.TemporaryDirectory() as scratch:
         export(classifier_training(rows, 1, runtime, epochs=0)(), Path(scratch))
         session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
-    lengths, limits = rows.documents.lengths(), EXPORT_LIMITS
+    lengths, size = rows.documents.lengths(), 1 if singly else EXPORT_ROWS
 
     def predict() -> None:
-        for batch in prediction_batches(lengths[:, None], limits._replace(rows=1) if singly else limits):
+        for batch in np.split(np.argsort(-lengths), range(size, len(lengths), size)):
             ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
             session.run(None, {"ids": ids.numpy().T.copy()})
 

@@ -27,9 +27,9 @@ def prediction(rows: Rows, batch_size: int, device: torch.device, precision: str
     return lambda: learner.get_preds(dl=learner.dls.train)
 
 
-def single_predictions(rows: Rows, device: torch.device, precision: str) -> Job:
+def single_predictions(rows: Rows, device: torch.device) -> Job:
     """By the bare model, which spares fastai the loader that its `predict` builds for each text."""
-    model = _classifier(rows, 1, device, precision, shuffle=False).model.eval()
+    model = _classifier(rows, 1, device, "fp32", shuffle=False).model.eval()
     texts = [torch.tensor(ids, device=device)[None] for ids in rows.ids()]
     return torch.no_grad()(lambda: [model(text)[0].softmax(1).cpu() for text in texts])
 

@@ -138,7 +138,7 @@ def test_scores_by_their_definitions():
 ENGINE_ALONE = """
 import sys
 sys.modules.update(dict.fromkeys(["dvc", "prefect", "mlflow", "datasets", "pydantic", "ruamel", "triton", "fastai"]))
-import benchmarks.speed.ours, benchmarks.pretraining, benchmarks.wikitext, tests.gpu.test_cuda
+import benchmarks.imdb_time, benchmarks.speed.ours, benchmarks.pretraining, benchmarks.wikitext, tests.gpu.test_cuda
 from tests import tiny
 from ulmfit.classifier import ClassifierTuning, finetune_classifier
 texts, labels = tiny.rows(8)

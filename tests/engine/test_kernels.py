@@ -56,6 +56,11 @@ def test_loss_matches_float64_across_blocks(dtype, monkeypatch):
     assert loss_error(loss.torch_cross_entropy, dtype) < TOLERANCE[dtype]
 
 
+def test_the_gradient_of_very_many_blocks_is_not_lost_in_rounding(monkeypatch):
+    monkeypatch.setitem(loss.BLOCK_LOGITS, "cpu", 70)
+    assert loss_error(loss.torch_cross_entropy, torch.bfloat16, rows=2000) < TOLERANCE[torch.bfloat16]
+
+
 def test_loss_is_the_same_without_gradients():
     arguments = torch.randn(9, 4), torch.randn(30, 4), torch.randn(30), torch.arange(9), IGNORED
     with torch.no_grad():

@@ -86,6 +86,7 @@ def test_training_outlasts_the_mlflow_server_and_its_record_arrives_later(worksp
     [
         ("at postgresql://me:p@ss@db:5432/runs.", "at postgresql://db:5432/runs."),
         ("mysql://me:a/b@db/runs and http://host:80/a@b", "mysql://db/runs and http://host:80/a@b"),
+        ("https://me:pw@host/team@x/mlflow", "https://host/team@x/mlflow"),
         ("'https://token@host/a@b?sig=abc' failed", "'https://host/a@b' failed"),
         ("stage prepare@rows? see http://host/x", "stage prepare@rows? see http://host/x"),
     ],

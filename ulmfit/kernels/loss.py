@@ -18,6 +18,7 @@ CrossEntropy = Callable[[Tensor, Tensor, int], Tensor]
 BLOCK_LOGITS = {"cpu": 15_000_000, "cuda": 1_200_000_000}
 CACHED_LOGITS = 500_000
 ALIGNMENT = 8  # of a matrix's width, for a GPU's tensor cores
+ROUNDED_SUMS = 12  # so many blocks may be summed in bfloat16; further ones would be lost in its rounding
 NONE_IGNORED = -1
 
 
@@ -79,9 +80,11 @@ class DecoderLoss(torch.autograd.Function):
     ) -> Tensor:
         width, (hidden, weight) = hidden.shape[1], _with_bias(hidden, weight, bias)
         losses, d_hidden, d_weight = [], [], torch.zeros_like(weight)
-        for block, logits, wanted in _logit_blocks(hidden, weight, targets):
+        for number, (block, logits, wanted) in enumerate(_logit_blocks(hidden, weight, targets)):
             losses.append(cross_entropy(logits, wanted, ignored))
             d_hidden.append(product(logits, weight))
+            if number == ROUNDED_SUMS:
+                d_weight = d_weight.float()
             add_product(d_weight, logits.T, block)
         ctx.save_for_backward(torch.cat(d_hidden)[:, :width], d_weight[:, :width], d_weight[:, width])
         return torch.cat(losses).sum()

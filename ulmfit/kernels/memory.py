@@ -14,8 +14,8 @@ _depth = 0
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
-    """With another C library, it does nothing."""
+def reusing_memory(*, then_returning: bool = False) -> Iterator[None]:
+    """With another C library, it does nothing. `then_returning` gives the system all that is free at the end."""
     global _depth
     _depth += 1
     _adjust(KEEPING)
@@ -24,6 +24,8 @@ def reusing_memory() -> Iterator[None]:
     finally:
         if not (_depth := _depth - 1):
             _adjust(USUAL)
+            if _libc and then_returning:
+                _libc.malloc_trim(0)
 
 
 def _adjust(settings: dict[int, int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 TRANSPOSED_ROWS = 64
@@ -15,23 +16,23 @@ def suits_onednn(tensor: Tensor) -> bool:
     return tensor.dtype == torch.float32 or (tensor.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported())
 
 
-def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right + bias`, without gradients. In float32 torch would ask MKL, which is half as fast on AMD's CPUs."""
-    if (left.dtype == torch.float32 or bias is not None) and suits_onednn(left):
-        return _linear(_contiguous(left), right.T, bias)
-    return left @ right if bias is None else torch.addmm(bias, left, right)
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """Without gradients. In float32 torch would ask MKL, which is half as fast on AMD's CPUs."""
+    if left.dtype == torch.float32 and suits_onednn(left):
+        return _linear(_contiguous(left), right.T, None)
+    return left @ right
 
 
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     total.add_(product(left, right)) if total.dtype == torch.float32 else total.addmm_(left, right)
 
 
-def repeated_product(right: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
-    """For many products with one matrix, which is put in oneDNN's own layout once and not at each of them."""
+def product_with(right: Tensor, rows: int, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+    """For a matrix that meets many rows. It is put in oneDNN's own layout once, and not again and again."""
     if not suits_onednn(right):
-        return lambda left: left @ right
+        return lambda left: functional.linear(left, right.T, bias)
     packed = torch.ops.mkldnn._reorder_linear_weight(_contiguous(right.T), rows)
-    return lambda left: _linear(left, packed, None)
+    return lambda left: _linear(left, packed, bias)
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

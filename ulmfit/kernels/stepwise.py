@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from ulmfit.kernels.products import product
+from ulmfit.kernels.products import product, product_with
 
 
 class Cells(Protocol):
@@ -42,7 +42,7 @@ class StepwiseLayer(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         """`sizes` are the steps' numbers of rows. Returns the packed outputs, and the last step's cells."""
         rows, units = hidden.shape
-        gates = product(inputs, w_input.T, bias)
+        gates = product_with(w_input.T, rows, bias)(inputs)
         hiddens = inputs.new_empty(rows + len(inputs), units)
         states = torch.empty_like(hiddens, dtype=torch.float32)
         hiddens[:rows], states[:rows] = hidden, cell

@@ -8,14 +8,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ulmfit.kernels.products import repeated_product
+from ulmfit.kernels.products import product_with
 
 _through_sigmoid, _through_tanh = torch.ops.aten.sigmoid_backward.grad_input, torch.ops.aten.tanh_backward.grad_input
 _MINUS_ONE = torch.tensor(-1.0)
 
 
 def forward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
-    recur = repeated_product(w_recurrent.T, rows)
+    recur = product_with(w_recurrent.T, rows)
 
     def step(gates: Tensor, hidden: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor) -> None:
         activated = recur(hidden).add_(gates).float()
@@ -32,7 +32,7 @@ def forward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
 
 
 def backward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
-    recur, later = repeated_product(w_recurrent, rows), None
+    recur, later = product_with(w_recurrent, rows), None
 
     def step(gates: Tensor, cell: Tensor, new_cell: Tensor, d_output: Tensor, d_cell: Tensor) -> None:
         nonlocal later

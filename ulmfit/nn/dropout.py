@@ -38,7 +38,7 @@ def draw_mask(shape: tuple[int, ...], rate: float, like: Tensor) -> Tensor | Non
     count = math.prod(shape)
     bits = torch.empty(math.ceil(count / 4), dtype=torch.int64, device=like.device).random_(-(2**63), None)
     kept = bits.view(torch.int16)[:count].view(shape) >= round(rate * 2**16) - 2**15
-    return kept.to(like.dtype).div_(1 - rate)
+    return kept.view(torch.uint8).to(like.dtype).div_(1 - rate)  # converting from bool is seven times slower
 
 
 def masked(values: Tensor, mask: Tensor | None) -> Tensor:

@@ -25,7 +25,7 @@ class Limits(NamedTuple):
 
 def prediction_batches(lengths: Integers, limits: Limits) -> list[Integers]:
     """Row numbers, from the shortest texts up. `lengths` has shape (rows, texts in a row)."""
-    order, batches = np.argsort(lengths.sum(1), kind="stable"), []
+    order, batches = np.argsort(lengths.sum(1), kind="stable"), list[Integers]()
     while len(order):
         sizes = lengths[order[: limits.rows]]
         counts = np.arange(1, len(sizes) + 1)

@@ -53,7 +53,7 @@ class Lesson(Generic[Batch]):
     graphable: bool = False  # batches are tensors of a few shapes, and `losses` never waits for the GPU
 
 
-@reusing_memory()
+@reusing_memory(then_returning=True)
 def fit(
     lesson: Lesson[Any],
     settings: Training,
