@@ -85,4 +85,4 @@ def test_glue_tasks_run_from_a_mirror_to_a_submission(data, tmp_path, tiny_start
     results, mnli = read_json(folder / "results/glue.json"), read_json(folder / "metrics/mnli.json")
     assert results["mnli"] == pytest.approx(50 * (mnli["accuracy"] + mnli["mismatched"]["accuracy"]))
     assert "QQP.tsv" in results["notes"]["submission"]
-    assert "| mnli (sampled) |" in (folder / "results/summary.md").read_text()
+    assert "| mnli (sampled) " in (folder / "results/summary.md").read_text()

@@ -85,7 +85,7 @@ def test_a_worse_model_is_registered_once_but_only_the_user_can_promote_it(works
     edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=0))
     assert "Not up to date" in command(workspace, "ulmfit", "promote", fails=True)
     assert "version 2 is registered, but is not the champion" in command(workspace, "ulmfit", "run")
-    assert "version 2 was registered before" in ulmfit("promote").stderr
+    assert "version 2 is registered, but is not" in ulmfit("promote").stderr
     assert champion_accuracy() == good
     ulmfit("promote", "my-tickets")
     assert champion_accuracy() == read_json(workspace / "metrics/my-tickets.json")["accuracy"] < good

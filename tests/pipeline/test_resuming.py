@@ -78,16 +78,18 @@ def test_a_stage_saves_and_stops_when_its_flow_is_killed(workspaces, tmp_path):
     assert (folder / "work/checkpoints" / STAGE).exists()
 
 
-@pytest.mark.parametrize("changed", [False, True])
-def test_train_goes_on_after_ctrl_c_unless_its_file_has_changed(tmp_path, tiny_start, changed):
+@pytest.mark.parametrize("message", ["Going on", "of other data", "is damaged"])
+def test_train_goes_on_after_ctrl_c_unless_its_file_changed_or_its_checkpoint_was_cut(tmp_path, tiny_start, message):
     write_rows(tmp_path / "rows.csv", 600)
     words = ["ulmfit", "train", "rows.csv", "--from", tiny_start, "--set", "hardware.threads=1", "-o"]
     printed = interrupt(tmp_path, [*words, "model"], lambda top, _: top.send_signal(signal.SIGINT), "the classifier")
     assert "Stopped. The same command goes on" in printed
     assert not (tmp_path / "model").exists()
-    if changed:
+    if message == "of other data":
         write_rows(tmp_path / "rows.csv", 600, seed=1)
-    assert ("afresh" if changed else "Going on") in command(tmp_path, *words, "model")
+    if message == "is damaged":
+        os.truncate(checkpoint := tmp_path / ".model.checkpoint", checkpoint.stat().st_size // 2)
+    assert message in command(tmp_path, *words, "model")
     command(tmp_path, *words, "alone")
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in ("model", "alone")}) == 1
     assert not list(tmp_path.glob(".*"))

@@ -40,7 +40,11 @@ def asked(port, path, **body):
 
 
 def page_with(port, words):
-    return until(lambda: next((one["data"] for one in asked(port, "artifacts/filter") if words in one["data"]), None))
+    def find():
+        pages = asked(port, "artifacts/filter", artifacts={"key": {"any_": ["ulmfit-night-shift"]}})
+        return next((page["data"] for page in pages if words in page["data"]), None)
+
+    return until(find)
 
 
 def ran(page):

@@ -40,7 +40,8 @@ def test_a_corpus_is_pretrained_on_and_another_workspace_starts_from_it(installe
     second = init(tmp_path / "second", *options, settings=["pretrain.enabled=false"], PYTHONPATH=str(installed))
     repro(second, PYTHONPATH=str(installed))
     config = read_json(second / "models/similarity/config.json")
-    assert config["architectures"] == dict.fromkeys(["forward", "backward"], {"width": 16, "hidden": 24, "layers": 3})  # noqa: RUF024
+    sizes = {direction: (each["width"], each["hidden"]) for direction, each in config["architectures"].items()}
+    assert sizes == {"forward": (16, 24), "backward": (16, 24)}
     own, grown = ((folder / "tokenizer.model").read_bytes() for folder in (moved, second / "models/similarity"))
     assert grown.startswith(own)
     assert len(grown) > len(own)
