@@ -14,6 +14,7 @@ from ulmfit.text.tokenizer import PAD, Tokenizer
 
 WORDS, WINDOW = 30_000, 70
 HEAD_WIDTH, SPAN = 50, 1440  # fastai's
+FEWEST_ROWS = 8  # so that they have more than one label
 SOURCES = {"sentences": ("nyu-mll/glue/mnli", "premise"), "reviews": ("stanfordnlp/imdb", "text")}
 LSTM_WEIGHTS = sum(4 * units * (inputs + units) for inputs, units in itertools.pairwise(Architecture().widths()))
 DECODER_WEIGHTS = WORDS * Architecture().width
@@ -34,7 +35,7 @@ def tokenizer() -> Tokenizer:
 def labelled_rows(kind: str, count: int) -> Rows:
     folder, column = SOURCES[kind]
     (file,) = (data_folder() / "hub" / folder).rglob("train*.parquet")
-    rows = pd.read_parquet(file).sample(count, random_state=0)
+    rows = pd.read_parquet(file).sample(max(FEWEST_ROWS, count), random_state=0)
     return Rows(Documents.encode(rows[column].tolist(), tokenizer()), rows["label"].astype(str).to_numpy(object))
 
 
