@@ -1,12 +1,12 @@
 """Where things lie in a workspace. Stages run in its root. `dvc.yaml` declares the same paths."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
 import tasks
 import ulmfit
+from ulmfit.files import code_hash
 
 PARAMS = Path("params.yaml")
 LOCK_FILE = Path("dvc.lock")
@@ -57,8 +57,7 @@ def link_code(root: Path) -> None:
 
 def code_version() -> str:
     """Machines that work together compare it. One with other code would compute something else."""
-    files = (file for folder in CODE.values() for file in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+    return code_hash(*CODE.values())
 
 
 def remove_spent_checkpoints() -> None:

@@ -89,6 +89,11 @@ def files_in(path: Path) -> list[Path]:
     return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
 
 
+def code_hash(*packages: Path) -> str:
+    files = (file for folder in packages for file in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
 def content_hash(path: Path) -> str:
     digest = hashlib.sha256()
     for file in files_in(path):

@@ -2,36 +2,17 @@
 
 import io
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 CHUNK_BYTES = 2**22  # the store takes 8 MB at most
 
 
-@dataclass(frozen=True)
 class Job:
-    folder: Path
-
-    @property
-    def description(self) -> Path:
-        return self.folder / "job.json"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint"
-
-    @property
-    def start(self) -> Path:
-        return self.folder / "start"
-
-    @property
-    def result(self) -> Path:
-        return self.folder / "result"
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "torchrun.log"
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.description, self.log = folder / "job.json", folder / "torchrun.log"
+        self.start, self.checkpoint, self.result = folder / "start", folder / "checkpoint", folder / "result"
 
     def text(self, split: str) -> Path:
         return self.folder / split

@@ -45,14 +45,16 @@ def fit_language_model(
     if team.size == 1 or settings.epochs == 0:
         train, validation = (Documents.open(texts[split]) for split in SPLITS)
         return model.fit(train, validation, settings, hardware.activate(), listener, checkpoints)
+    shared = described_fields(LanguageTraining)
     description = {
-        "settings": {name: asdict(settings)[name] for name in described_fields(LanguageTraining)},
+        "settings": {name: value for name, value in asdict(settings).items() if name in shared},
         "hardware": asdict(replace(hardware, device=hardware.chosen_device().type)),
         "size": team.size,
         "direction": model.direction,
         "fingerprint": checkpoints.fingerprint,
     }
-    with _job_beside(checkpoints.file) as job, _store(team) as (store, address):
+    with _job_beside(checkpoints.file) as job:
+        store, address = _open_store(team)
         write_json(job.description, description)
         model.save(job.start)
         for split in SPLITS:
@@ -77,8 +79,7 @@ def _job_beside(checkpoint: Path) -> Iterator[Job]:
         remove(job.folder)
 
 
-@contextmanager
-def _store(team: Distributed) -> Iterator[tuple[Any, tuple[str, int]]]:
+def _open_store(team: Distributed) -> tuple[Any, tuple[str, int]]:
     try:
         listener = socket.create_server(team.host_and_port() if team.nodes > 1 else ("127.0.0.1", 0))
     except OSError as error:
@@ -88,7 +89,7 @@ def _store(team: Distributed) -> Iterator[tuple[Any, tuple[str, int]]]:
     host, port = listener.getsockname()
     # Given no socket, the store would listen on every interface.
     store = torch.distributed.TCPStore(host, port, is_master=True, master_listen_fd=listener.detach())
-    yield store, (host, port)
+    return store, (host, port)
 
 
 def _gather_nodes(team: Distributed, job: Job, store: Any) -> None:

@@ -16,7 +16,7 @@ from ulmfit.commands.evaluate import scored_rows, unseen_labels
 from ulmfit.commands.terminal import print_figures
 from ulmfit.errors import printable, tell
 from ulmfit.evaluation import Evaluation
-from ulmfit.files import require_room_for
+from ulmfit.files import code_hash, require_room_for
 from ulmfit.hardware import Runtime
 from ulmfit.language_model import LanguageModel
 from ulmfit.model_folder import require_replaceable
@@ -112,9 +112,7 @@ def _fingerprint(
     recipe: Recipe, runtime: Runtime, starts: list[LanguageModel], task: Task, tables: list[pd.DataFrame]
 ) -> str:
     """Of all that the trained weights depend on, this package's code included."""
-    digest = hashlib.sha256(repr([recipe, runtime, task]).encode())
-    for file in sorted(Path(ulmfit.__file__).parent.rglob("*.py")):
-        digest.update(file.read_bytes())
+    digest = hashlib.sha256(repr([recipe, runtime, task, code_hash(Path(ulmfit.__file__).parent)]).encode())
     for start in starts:
         digest.update(f"{start.direction} {start.tokenizer.fingerprint}".encode())
         for weights in start.network.state_dict().values():
