@@ -18,7 +18,7 @@ from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_co
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import merit
 from ulmfit.model_folder import read_weights, reading_model, write_model
-from ulmfit.nn.bpt3c import read
+from ulmfit.nn.bpt3c import Ending, Span, read
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
 from ulmfit.nn.encoder import Architecture, Encoder
@@ -35,7 +35,9 @@ from ulmfit.training.settings import Training
 from ulmfit.training.unfreezing import Unfreezing
 
 KIND = "classifier"
-PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(1024, 65_536, 16_384)}
+PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(4096, 131_072, 16_384)}
+# Pooling needs only a summary of what was read. So a GPU takes many long texts at once, and drops each as it ends.
+GPU_POOLING_SPAN = Span(tokens=32, chunk=32)
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
 
@@ -187,7 +189,7 @@ def _lesson(
 ) -> Lesson[Integers]:
     lengths, metric = _lengths(train.columns), chosen_metric(settings.metric, labels)
     # Rounding sorts numbers into a few groups too.
-    groups = labels.standard(train.labels).round() if isinstance(labels, Numbers) else strata(train.labels, labels.task)
+    groups = labels.targets(train.labels).round() if isinstance(labels, Numbers) else strata(train.labels, labels.task)
     spans, groups = lengths.clip(max=network.span), np.unique(groups, return_inverse=True)[1]
     batch_rows = settings.batch_rows(len(lengths))
 
@@ -201,9 +203,12 @@ def _lesson(
         sample = batches(np.random.default_rng(settings.seed))[:REFRESHING_BATCHES]
         network.refresh_statistics(map(texts, sample), runtime.dtype)
 
-    def losses(rows: Integers) -> tuple[Tensor, Tensor]:
-        outputs = network(texts(rows), settings.dropout, runtime.dtype)
-        loss = labels.loss(outputs, train.labels[rows], settings.label_smoothing)
+    def inputs(rows: Integers) -> tuple[list[Ending], Tensor]:
+        return network.endings(texts(rows), settings.dropout, runtime.dtype), labels.targets(train.labels[rows])
+
+    def losses(batch: tuple[list[Ending], Tensor]) -> tuple[Tensor, Tensor]:
+        endings, targets = batch
+        loss = labels.loss(network(endings, settings.dropout, runtime.dtype), targets, settings.label_smoothing)
         return loss, loss
 
     def validate() -> dict[str, float]:
@@ -221,10 +226,12 @@ def _lesson(
         gate_matrices=network.encoder.gate_matrices(),
         batches=batches,
         tokens_in=lambda rows: int(lengths[rows].sum()),
+        inputs=inputs,
         losses=losses,
         validate=validate,
         merit=lambda scores: merit(scores, metric),
         refresh=refresh,
+        graphable=True,
     )
 
 
@@ -234,11 +241,12 @@ def _estimates(
     network: ClassifierNetwork, direction: Direction, columns: Sequence[Documents], labels: Labels, runtime: Runtime
 ) -> np.ndarray:
     network.to(runtime.device).eval()
-    lengths = _lengths(columns).clip(max=network.span)
+    lengths, on_gpu = _lengths(columns), runtime.device.type == "cuda"
+    span = GPU_POOLING_SPAN if on_gpu and not network.alignment else Span.for_gradients(network.span)
     estimates = np.empty((len(lengths), labels.outputs))
     draw = network.encoder.draw(0, NO_DROPOUT, runtime.dtype)  # with no masks, it suits any number of rows
-    for rows in prediction_batches(lengths, PREDICTION_LIMITS[runtime.device.type]):
-        readings = [read(network.encoder, Texts(column, rows, direction), draw, network.span) for column in columns]
+    for rows in prediction_batches(lengths, span.tokens, PREDICTION_LIMITS[runtime.device.type]):
+        readings = [read(network.encoder, Texts(column, rows, direction), draw, span) for column in columns]
         outputs = network.outputs(readings, NO_DROPOUT)
         estimates[rows] = labels.estimates(outputs).cpu().numpy()
     return estimates

@@ -13,7 +13,7 @@ from ulmfit.errors import UserError
 from ulmfit.files import replacing_folder, write_json
 from ulmfit.labels import Classes, LabelSets, Numbers
 from ulmfit.model_folder import CONFIG, FORMAT_VERSION, require_replaceable
-from ulmfit.nn.bpt3c import Reading, kept_from
+from ulmfit.nn.bpt3c import Reading, Span
 from ulmfit.nn.classifier_network import ClassifierNetwork
 from ulmfit.nn.dropout import NO_DROPOUT
 from ulmfit.nn.pooling import Summary
@@ -60,7 +60,7 @@ def _read(network: ClassifierNetwork, tokens: Tensor, direction: Direction) -> l
     if not network.alignment:
         return [Reading(depths, real, nothing_earlier)]
     # Alignment takes memory for every two tokens, so it is given only those that it covers in training.
-    covered = places[: network.span] + kept_from(lengths, network.span)
+    covered = places[: network.span] + Span.for_gradients(network.span).starts(lengths)
     real, covered = covered < lengths, torch.minimum(covered, lengths - 1)
     depths = [depth[covered, torch.arange(rows)] for depth in depths]
     halves = (slice(rows // 2), slice(rows // 2, None))

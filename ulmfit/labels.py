@@ -59,8 +59,10 @@ class Classes(Named):
     def initial_bias(self) -> Tensor:
         return torch.zeros(self.outputs)
 
-    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
-        targets = torch.tensor([self.numbers[label] for label in labels], device=outputs.device)
+    def targets(self, labels: np.ndarray) -> Tensor:
+        return torch.tensor([self.numbers[label] for label in labels])
+
+    def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         return functional.cross_entropy(outputs, targets, label_smoothing=smoothing)
 
     def estimates(self, outputs: Tensor) -> Tensor:
@@ -105,9 +107,11 @@ class LabelSets(Named):
         """Each label starts at its share of the rows. Starting at a half, a short run would learn little else."""
         return ((torch.tensor(self.counts) + 0.5) / (self.rows + 1)).logit()
 
-    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
-        targets = torch.from_numpy(membership(labels, self.numbers).toarray()).to(outputs)
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="sum") / len(labels)
+    def targets(self, labels: np.ndarray) -> Tensor:
+        return torch.from_numpy(membership(labels, self.numbers).toarray()).float()
+
+    def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="sum") / len(targets)
 
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
@@ -158,11 +162,11 @@ class Numbers:
     def initial_bias(self) -> Tensor:
         return torch.zeros(1)
 
-    def standard(self, labels: np.ndarray) -> np.ndarray:
-        return np.asarray((labels - self.mean) / self.deviation, np.float32)
+    def targets(self, labels: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.asarray((labels - self.mean) / self.deviation, np.float32))
 
-    def loss(self, outputs: Tensor, labels: np.ndarray, smoothing: float) -> Tensor:
-        return functional.mse_loss(outputs[:, 0], torch.from_numpy(self.standard(labels)).to(outputs.device))
+    def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        return functional.mse_loss(outputs[:, 0], targets)
 
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.double() * self.deviation + self.mean

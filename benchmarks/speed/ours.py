@@ -2,7 +2,10 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,21 +20,47 @@ from ulmfit.nn.language_network import LanguageNetwork
 from ulmfit.pretrained import shipped
 from ulmfit.text.batches import Texts
 from ulmfit.text.documents import Documents
+from ulmfit.training.reports import Listener, Report
 
 Job = Callable[[], object]
+LEAD = 0.15  # of an epoch
 EXPORT_ROWS = 32  # of like length, as the export's users are told
+
+
+class Steady(NamedTuple):
+    """Training's tokens and seconds once it has warmed up. Each run builds its optimizer and graphs anew."""
+
+    tokens: int
+    seconds: float
+    all_tokens: int
+
+
+def _after_lead(train: Callable[[float, Listener], object], lead: float) -> Steady:
+    """Trains for `lead` epochs, and one more that counts."""
+    reports = list[Report]()
+    train(1 + lead, reports.append)
+    first, last = next(each for each in reports if each.step >= each.steps * lead / (1 + lead)), reports[-1]
+    return Steady(last.tokens - first.tokens, last.seconds - first.seconds, last.tokens)
 
 
 def language_training(ids: np.ndarray, runtime: Runtime) -> Job:
     model = LanguageModel(LanguageNetwork(WORDS, Architecture()), tokenizer(), "forward")
     train = Documents(ids.ravel(), np.arange(len(ids) + 1) * ids.shape[1], 0, model.tokenizer.fingerprint)
-    settings = LanguageTuning(
-        epochs=1, batch_size=len(ids), window=WINDOW, learning_rate=1e-3, unfreezing="all", fewest_steps=1
-    )
-    return lambda: model.fit(train, Documents.encode([], model.tokenizer), settings, runtime, lambda _: None)
+    settings = LanguageTuning(batch_size=len(ids), window=WINDOW, learning_rate=1e-3, unfreezing="all", fewest_steps=1)
+
+    def fit(epochs: float, listener: Listener) -> None:
+        model.fit(train, Documents.encode([], model.tokenizer), replace(settings, epochs=epochs), runtime, listener)
+
+    return lambda: _after_lead(fit, LEAD)
 
 
-def classifier_training(rows: Rows, batch_size: int, runtime: Runtime, epochs: int = 1) -> Callable[[], Classifier]:
+def classifier_training(rows: Rows, batch_size: int, runtime: Runtime) -> Job:
+    # A GPU records a graph for each length of batch, and needs an epoch to meet them all.
+    lead = 1 if runtime.device.type == "cuda" else LEAD
+    return lambda: _after_lead(partial(_classifier, rows, batch_size, runtime), lead)
+
+
+def _classifier(rows: Rows, batch_size: int, runtime: Runtime, epochs: float, listener: Listener) -> Classifier:
     start = LanguageModel.load(shipped("base"), "forward")
     settings = ClassifierTuning(
         epochs=epochs,
@@ -43,11 +72,11 @@ def classifier_training(rows: Rows, batch_size: int, runtime: Runtime, epochs: i
     )
     train = Examples([rows.documents], rows.labels)
     nothing = Examples([Documents.encode([], start.tokenizer)], rows.labels[:0])
-    return lambda: finetune_classifier([start], "single", train, nothing, settings, runtime, lambda _: None)
+    return finetune_classifier([start], "single", train, nothing, settings, runtime, listener)
 
 
 def prediction(rows: Rows, runtime: Runtime, *, singly: bool) -> Job:
-    model, whole = classifier_training(rows, 1, runtime, epochs=0)(), rows.documents
+    model, whole = _classifier(rows, 1, runtime, 0, print), rows.documents
     parts = [Documents(ids, np.array([0, len(ids)]), 0, whole.tokenizer) for ids in rows.ids()] if singly else [whole]
     return lambda: [model.estimates([documents], runtime) for documents in parts]
 
@@ -58,7 +87,7 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     with tempfile.TemporaryDirectory() as scratch:
-        export(classifier_training(rows, 1, runtime, epochs=0)(), Path(scratch))
+        export(_classifier(rows, 1, runtime, 0, print), Path(scratch))
         session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
     lengths, size = rows.documents.lengths(), 1 if singly else EXPORT_ROWS
 

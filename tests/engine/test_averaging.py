@@ -9,7 +9,7 @@ from tests import tiny
 from ulmfit.classifier import ClassifierTuning, finetune_classifier
 from ulmfit.errors import UserError
 from ulmfit.language_model import LanguageTuning
-from ulmfit.nn.bpt3c import read
+from ulmfit.nn.bpt3c import Span, read
 from ulmfit.nn.dropout import NO_DROPOUT
 from ulmfit.nn.pooling import concat_pool
 from ulmfit.text.batches import Texts
@@ -94,7 +94,8 @@ def test_batch_norm_statistics_are_those_of_the_averaged_weights(validated):
     settings = ClassifierTuning(epochs=3, fewest_steps=4, learning_rate=0.03, averaging=Averaging(kind="ema"))
     model = finetune_classifier([tiny.language_model()], "single", train, validation, settings, tiny.CPU, tiny.ignore)
     network, everything = model.networks["forward"], Texts(train.columns[0], torch.arange(128).numpy(), "forward")
-    depths, real, _ = read(network.encoder, everything, network.encoder.draw(128, NO_DROPOUT, torch.float32), 1024)
+    draw = network.encoder.draw(128, NO_DROPOUT, torch.float32)
+    depths, real, _ = read(network.encoder, everything, draw, Span.for_gradients(1024))
     torch.testing.assert_close(network.first_block.norm.running_mean, concat_pool(depths[-1], real).mean(0))
 
 

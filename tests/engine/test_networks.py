@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from tests import tiny
 from ulmfit.nn import encoder as encoder_module
-from ulmfit.nn.bpt3c import read
+from ulmfit.nn.bpt3c import Span, read
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, Site, draw_mask
 from ulmfit.nn.pooling import concat_pool
@@ -119,7 +119,8 @@ def test_pooling_by_the_last_state_takes_it_alone(network, texts):
     classifier, seen = ClassifierNetwork(network, Head(pooling="last"), texts, 2), []
     classifier.first_block.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     documents = tiny.documents(["a saw", "the old new apple"])
-    assert classifier([Texts(documents, np.arange(2), "forward")] * texts, NO_DROPOUT, torch.float32).shape == (2, 2)
+    endings = classifier.endings([Texts(documents, np.arange(2), "forward")] * texts, NO_DROPOUT, torch.float32)
+    assert classifier(endings, NO_DROPOUT, torch.float32).shape == (2, 2)
     for row, features in enumerate(seen[0] if texts == 1 else []):
         tokens = torch.tensor(documents.ids[documents.offsets[row] : documents.offsets[row + 1]].tolist())[:, None]
         depths, _ = network(tokens, network.zero_state(1), network.draw(1, NO_DROPOUT, torch.float32))
@@ -131,7 +132,7 @@ def test_pooling_by_the_last_state_takes_it_alone(network, texts):
 def test_reading_in_chunks_equals_reading_at_once_and_keeps_only_the_span(network, direction):
     documents = tiny.documents([" ".join(tiny.rows(count)[0]) for count in (1, 30, 0, 4, 11)])
     texts, draw = Texts(documents, np.arange(5), direction), network.draw(5, HALF, torch.float32)
-    chunked, whole = (read(network, texts, draw, span) for span in (16, 1000))
+    chunked, whole = (read(network, texts, draw, Span.for_gradients(span)) for span in (16, 1000))
     assert len(chunked.depths[-1]) <= 16 < 100 < len(whole.depths[-1])
     torch.testing.assert_close(*(concat_pool(depths[-1], real, earlier) for depths, real, earlier in (chunked, whole)))
     assert chunked.depths[-1].requires_grad

@@ -89,7 +89,7 @@ def test_batches_hold_each_row_once_within_both_limits(lengths, rows, budget, sh
     if shuffled and len(lengths):
         batches = training_batches(lengths, lengths[:, 0] % 3, rows, budget, np.random.default_rng(0))
     else:
-        batches = prediction_batches(lengths, Limits(rows, budget, 50))
+        batches = prediction_batches(lengths, 60, Limits(rows, budget, 50))
     assert sorted(itertools.chain(*batches)) == list(range(len(lengths)))
     for batch in batches:
         assert len(batch) == 1 or (len(batch) <= rows and len(batch) * lengths[batch].max(0).sum() <= budget)
@@ -104,7 +104,7 @@ def test_training_batches_waste_little_on_padding():
 
 def test_prediction_batches_waste_little_on_padding_and_are_not_tiny():
     lengths = np.random.default_rng(0).lognormal(3, 0.7, (3000, 1)).astype(int) + 1
-    batches = prediction_batches(lengths, Limits(256, 8192, 300))
+    batches = prediction_batches(lengths, 1024, Limits(256, 8192, 300))
     assert sum(len(batch) * lengths[batch].max() for batch in batches) < 1.1 * lengths.sum()
     assert len(batches) < 30
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tests import tiny
-from tests.kernel_checks import TOLERANCE, loss_error, lstm_error
+from tests.kernel_checks import TOLERANCE, loss_error, lstm_error, worst_error
 from ulmfit.classifier import ClassifierTuning, finetune_classifier
 from ulmfit.explanation import explain
 from ulmfit.hardware import Hardware
@@ -17,8 +17,13 @@ from ulmfit.kernels.graph import GraphedStep
 from ulmfit.kernels.loss import torch_cross_entropy
 from ulmfit.kernels.lstm import library_lstm, stepwise_lstm
 from ulmfit.language_model import LanguageTuning
-from ulmfit.nn.dropout import NO_DROPOUT, draw_mask
+from ulmfit.nn.bpt3c import read_ending
+from ulmfit.nn.classifier_network import ClassifierNetwork, Head
+from ulmfit.nn.dropout import NO_DROPOUT, Dropout, draw_mask
+from ulmfit.nn.encoder import Architecture, Encoder
+from ulmfit.text.batches import Texts
 from ulmfit.training.averaging import Averaging
+from ulmfit.training.unfreezing import thaw
 
 FULL_SIZE = {"steps": 70, "rows": 100, "width": 400, "units": 1152}
 
@@ -27,6 +32,7 @@ FULL_SIZE = {"steps": 70, "rows": 100, "width": 400, "units": 1152}
 class OnCuda(unittest.TestCase):
     def setUp(self):
         self.runtime = Hardware().activate()
+        self.enterContext(mock.patch("ulmfit.training.meter.FEWEST_GPU_STEPS_BETWEEN_REPORTS", 1))
 
     def test_triton_cells_match_float64(self):
         from ulmfit.kernels import triton_cells
@@ -58,7 +64,7 @@ class OnCuda(unittest.TestCase):
 
         def curve(runtime, optimizer):
             settings = LanguageTuning(
-                epochs=2, batch_size=8, window=20, optimizer=optimizer, thaw_epochs=0.1, dropout=NO_DROPOUT
+                epochs=2, batch_size=8, window=30, optimizer=optimizer, thaw_epochs=0.1, dropout=NO_DROPOUT
             )
             reports = []
             tiny.language_model().fit(train, validation, settings, runtime, reports.append)
@@ -91,6 +97,29 @@ class OnCuda(unittest.TestCase):
             )
             np.testing.assert_allclose(on_gpu["loss"], on_cpu["loss"], rtol=0.03, err_msg=f"{architecture} {changes}")
 
+    def test_a_graphed_step_has_the_gradients_of_an_eager_one(self):
+        """At full size, where the layers' streams really overlap; with long texts, pairs, and frozen layers."""
+        torch.manual_seed(0)
+        documents = tiny.documents([" ".join(tiny.rows(count % 40 + 1, count)[0]) for count in range(64)])
+        dropout, dtype = Dropout(output=0), self.runtime.dtype
+        for columns, thawed in [(1, range(5)), (2, range(5)), (1, range(3, 5)), (1, range(1, 2))]:
+            network = ClassifierNetwork(Encoder(400, Architecture()), Head(span=128), columns, 2).cuda()
+            thaw(network.layer_groups(), thawed)
+            learning = [weights for weights in network.encoder.parameters() if weights.requires_grad]
+
+            def gradients(endings, network=network, learning=learning):
+                draw = network.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
+                total = sum(read_ending(network.encoder, each, draw).depths[-1].float().sum() for each in endings)
+                return torch.cat([part.flatten() for part in torch.autograd.grad(total, learning)])
+
+            graphed = GraphedStep(gradients, self.runtime.device)
+            for rows in [np.arange(64), np.arange(64)[::-1], np.arange(8), np.arange(64), np.arange(8)]:
+                endings = network.endings([Texts(documents, rows, "forward")] * columns, dropout, dtype)
+                torch.manual_seed(len(rows))
+                found = graphed(endings)
+                torch.manual_seed(len(rows))
+                self.assertLess(worst_error([found], [gradients(endings).cpu()]), 2 * TOLERANCE[dtype])
+
     def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
         texts, labels = tiny.rows(200)
         settings = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01)
@@ -100,7 +129,8 @@ class OnCuda(unittest.TestCase):
                 [tiny.language_model()], "single", train, train, settings, self.runtime, tiny.ignore
             )
             self.assertGreater(np.mean(model.predict(columns, self.runtime) == labels), 0.9)
-            on_gpu, on_cpu = (model.estimates(train.columns, runtime) for runtime in (self.runtime, tiny.CPU))
+            long = [tiny.documents([*texts, " ".join(texts), " ".join(texts[:9])])] * len(columns)
+            on_gpu, on_cpu = (model.estimates(long, runtime) for runtime in (self.runtime, tiny.CPU))
             np.testing.assert_allclose(on_gpu, on_cpu, atol=0.1)
             if len(columns) == 1:
                 words = explain(model, ["the old hammer"], self.runtime, 1000).texts[0]

@@ -1,12 +1,16 @@
-"""A training step as a CUDA graph: hundreds of small kernels, launched as one."""
+"""A training step as a CUDA graph: thousands of small kernels, launched as one."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+SMALLEST_ROUNDING = 8
 
 _graphed = ContextVar("graphed", default=False)
 
@@ -31,45 +35,74 @@ def _has_triton() -> bool:
     return torch.cuda.get_device_capability() >= (8, 0)
 
 
-def graphed(step: Callable[[Tensor], Tensor], device: torch.device) -> Callable[[Tensor], Tensor]:
-    """`step`, with a graph for each shape of batch."""
-    graphs = defaultdict[torch.Size, GraphedStep](lambda: GraphedStep(step, device))
-    return lambda batch: graphs[batch.shape](batch)
+def rounded_length(steps: int) -> int:
+    """Each length needs a graph of its own, so there are only four to each doubling."""
+    unit = max(SMALLEST_ROUNDING, 1 << (steps - 1).bit_length() >> 3)
+    return steps + -steps % unit
+
+
+@functools.cache
+def side_stream(device: torch.device, purpose: object) -> torch.cuda.Stream:
+    """They are kept, because cuBLAS gives each new stream a workspace for good."""
+    return torch.cuda.Stream(device)
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    batch: Any
+    result: Tensor
 
 
 class GraphedStep:
-    """Calls `step` on batches of one shape: eagerly at first, then by replaying a recording of it.
+    """Calls `step` by replaying a recording, one for each shape of batch. A batch is tensors, in tuples or lists.
 
-    The eager calls are real steps. They compile the kernels and create the optimizer's state, which a graph cannot do.
+    The first call is not recorded, since it sets up cuBLAS and the kernels. The recordings share their memory.
     """
 
-    EAGER_CALLS = 3
+    def __init__(self, step: Callable[[Any], Tensor], device: torch.device) -> None:
+        self._step, self._device, self._stream = step, device, side_stream(device, "recording")
+        self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+        self._memory, self._warm = torch.cuda.graph_pool_handle(), False
 
-    def __init__(self, step: Callable[[Tensor], Tensor], device: torch.device) -> None:
-        self._step, self._device, self._calls = step, device, 0
-        self._stream = torch.cuda.Stream(device)
-        self._graph = torch.cuda.CUDAGraph()
+    def __call__(self, batch: Any) -> Tensor:
+        if not self._warm:
+            return self._warm_up(self._copy(batch))
+        tensors = tree_leaves(batch)
+        if (shapes := tuple(tensor.shape for tensor in tensors)) not in self._recordings:
+            self._recordings[shapes] = self._record(self._copy(batch))
+        recording = self._recordings[shapes]
+        for fixed, tensor in zip(tree_leaves(recording.batch), tensors, strict=True):
+            fixed.copy_(tensor.pin_memory() if tensor.is_cpu else tensor, non_blocking=True)
+        recording.graph.replay()
+        return recording.result.clone()
 
-    def __call__(self, batch: Tensor) -> Tensor:
-        if self._calls == 0:
-            self._batch = torch.empty_like(batch, device=self._device)
-        self._batch.copy_(batch.pin_memory(), non_blocking=True)
-        self._calls += 1
-        if self._calls <= self.EAGER_CALLS:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                self._result = self._run()
-            torch.cuda.current_stream().wait_stream(self._stream)
-        else:
-            if self._calls == self.EAGER_CALLS + 1:
-                with torch.cuda.graph(self._graph, stream=self._stream):
-                    self._result = self._run()
-            self._graph.replay()
-        return self._result.clone()
+    def _copy(self, batch: Any) -> Any:
+        return tree_map(lambda tensor: tensor.to(self._device, copy=True), batch)
 
-    def _run(self) -> Tensor:
+    def _warm_up(self, batch: Any) -> Tensor:
+        with self._aside():
+            result = self._step(batch)
+        self._warm = True
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()  # a recording can neither use the memory that is cached now, nor free it
+        return result
+
+    def _record(self, batch: Any) -> _Recording:
+        graph = torch.cuda.CUDAGraph()
+        with self._aside():
+            graph.capture_begin(self._memory, capture_error_mode="thread_local")
+            try:
+                return _Recording(graph, batch, self._step(batch))
+            finally:
+                graph.capture_end()
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        self._stream.wait_stream(torch.cuda.current_stream())
         token = _graphed.set(True)
         try:
-            return self._step(self._batch)
+            with torch.cuda.stream(self._stream):
+                yield
         finally:
             _graphed.reset(token)
+        torch.cuda.current_stream().wait_stream(self._stream)

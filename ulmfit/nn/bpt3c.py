@@ -19,37 +19,61 @@ from ulmfit.text.tokenizer import PAD
 CHUNKS_IN_SPAN = 8
 
 
+class Span(NamedTuple):
+    """The outputs of at most a text's last `tokens` are kept. Whole chunks before them leave only a summary."""
+
+    tokens: int
+    chunk: int
+
+    @classmethod
+    def for_gradients(cls, tokens: int) -> "Span":
+        return cls(tokens, math.ceil(tokens / CHUNKS_IN_SPAN))
+
+    def starts(self, lengths: Any) -> Any:
+        """Where the kept part starts, for an array or a tensor of lengths."""
+        return (lengths - self.tokens + self.chunk - 1).clip(min=0) // self.chunk * self.chunk
+
+
+class Ending(NamedTuple):
+    tokens: Tensor  # (time, rows): what is still to be read
+    state: list[State]
+    earlier: Summary  # of the last layer's outputs so far
+
+
 class Reading(NamedTuple):
     depths: list[Tensor]  # the embeddings and each layer's outputs over the texts' ends: (time, rows, width)
     real: Tensor  # (time, rows); false at padding
     earlier: Summary  # of the last layer's outputs before that
 
 
-def kept_from(lengths: Any, span: int) -> Any:
-    """For an array or a tensor of lengths: where the chunks start that hold a text's last `span` tokens at most."""
-    chunk = math.ceil(span / CHUNKS_IN_SPAN)
-    return (lengths - span + chunk - 1).clip(min=0) // chunk * chunk
+def read(encoder: Encoder, texts: Texts, draw: Draw, span: Span) -> Reading:
+    return read_ending(encoder, read_beginning(encoder, texts, draw, span), draw)
 
 
-def read(encoder: Encoder, texts: Texts, draw: Draw, span: int) -> Reading:
-    """Keeps the outputs of at most the last `span` tokens of each text, and a summary of the others."""
-    device, lengths, chunk = encoder.device, texts.lengths(), math.ceil(span / CHUNKS_IN_SPAN)
-    starts = kept_from(lengths, span)
+@torch.no_grad()
+def read_beginning(encoder: Encoder, texts: Texts, draw: Draw | None, span: Span, steps: int | None = None) -> Ending:
+    """Texts that fit the span need no `draw`. The rest is padded to `steps`, or else to its longest."""
+    device, lengths = encoder.device, texts.lengths()
+    starts = span.starts(lengths)
     state = encoder.zero_state(len(lengths))
     earlier = Summary.empty(len(lengths), encoder.architecture.width, device)
-    with torch.no_grad():
-        for start in range(0, starts.max(), chunk):
-            unfinished = np.flatnonzero(starts > start)
-            rows, tokens = (
-                torch.from_numpy(unfinished).to(device),
-                texts.select(unfinished).span(start, chunk).to(device),
-            )
-            depths, carried = encoder(
-                tokens, [State(hidden[rows], cell[rows]) for hidden, cell in state], draw.select(rows)
-            )
-            summary = Summary(*(part[rows] for part in earlier)).extended(depths[-1], tokens != PAD)
-            for whole, update in zip([*state, earlier], [*carried, summary], strict=True):
-                for part, new in zip(whole, update, strict=True):
-                    part[rows] = new.float()
-    tokens = texts.span(starts, int((lengths - starts).max())).to(device)
-    return Reading(encoder(tokens, state, draw, Packing.of(lengths - starts))[0], tokens != PAD, earlier)
+    for start in range(0, starts.max(), span.chunk):
+        assert draw
+        unfinished = np.flatnonzero(starts > start)
+        rows = torch.from_numpy(unfinished).to(device, non_blocking=True)
+        tokens = texts.select(unfinished).span(start, span.chunk).to(device, non_blocking=True)
+        depths, carried = encoder(
+            tokens, [State(hidden[rows], cell[rows]) for hidden, cell in state], draw.select(rows)
+        )
+        summary = Summary(*(part[rows] for part in earlier)).extended(depths[-1], tokens != PAD)
+        for whole, update in zip([*state, earlier], [*carried, summary], strict=True):
+            for part, new in zip(whole, update, strict=True):
+                part[rows] = new.float()
+    return Ending(texts.span(starts, steps or int((lengths - starts).max())), state, earlier)
+
+
+def read_ending(encoder: Encoder, ending: Ending, draw: Draw) -> Reading:
+    tokens = ending.tokens.to(encoder.device)
+    real = tokens != PAD
+    packing = Packing.of(real.sum(0).numpy()) if real.is_cpu else None
+    return Reading(encoder(tokens, ending.state, draw, packing)[0], real, ending.earlier)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ulmfit.kernels.graph import rounded_length
 from ulmfit.nn.alignment import Alignment
-from ulmfit.nn.bpt3c import Reading, read
+from ulmfit.nn.bpt3c import Ending, Reading, Span, read_beginning, read_ending
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, dropped
 from ulmfit.nn.encoder import Encoder
 from ulmfit.nn.pooling import POOLED_STATES, Pooling, pool
@@ -40,21 +41,24 @@ class LinearBlock(nn.Module):
     @contextmanager
     def measuring_anew(self) -> Iterator[None]:
         """Batch norm's statistics become the plain mean over the batches in the block."""
-        self._batches().zero_()
+        self.norm.get_buffer("num_batches_tracked").zero_()
         self._least_momentum = 0
         yield
         self._least_momentum = NORM_MOMENTUM
 
-    def _batches(self) -> Tensor:
-        return self.norm.get_buffer("num_batches_tracked")
-
     def forward(self, features: Tensor, dropout: float) -> Tensor:
+        mean, variance, batches = self.norm.buffers()
         # The statistics of a row or two would erase the features, so such a batch takes the running ones.
-        self.norm.train(self.training and len(features) >= FEWEST_NORMALISED_ROWS)
-        if self.norm.training:
+        if self.training and len(features) >= FEWEST_NORMALISED_ROWS:
             # A plain mean at first: the initial statistics would outlast a short run, and spoil its predictions.
-            self.norm.momentum = max(self._least_momentum, 1 / (int(self._batches()) + 1))
-        outputs: Tensor = self.linear(dropped(self.norm(features), dropout))
+            # Torch's own momentum is a Python number, which a CUDA graph could not change.
+            momentum = batches.add_(1).reciprocal().clamp(min=self._least_momentum)
+            for running, measured in zip((variance, mean), torch.var_mean(features.detach(), 0), strict=True):
+                running.lerp_(measured, momentum)
+            normalised = functional.batch_norm(features, None, None, self.norm.weight, self.norm.bias, training=True)
+        else:
+            normalised = functional.batch_norm(features, mean, variance, self.norm.weight, self.norm.bias)
+        outputs: Tensor = self.linear(dropped(normalised, dropout))
         return outputs
 
 
@@ -78,12 +82,22 @@ class ClassifierNetwork(nn.Module):
         self.train()
         with self.first_block.measuring_anew(), self.second_block.measuring_anew():
             for texts in batches:
-                self(texts, NO_DROPOUT, dtype)
+                self(self.endings(texts, NO_DROPOUT, dtype), NO_DROPOUT, dtype)
         self.eval()
 
-    def forward(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> Tensor:
-        draw = self.encoder.draw(len(texts[0].rows), dropout, dtype)
-        return self.outputs([read(self.encoder, column, draw, self.span) for column in texts], dropout)
+    @torch.no_grad()
+    def endings(self, texts: list[Texts], dropout: Dropout, dtype: torch.dtype) -> list[Ending]:
+        """Reads what lies before each text's span. The random state is put back, so `forward` draws the same masks."""
+        gpus = [self.encoder.device] if self.encoder.device.type == "cuda" else []
+        span, longest = Span.for_gradients(self.span), int(max(column.lengths().max() for column in texts))
+        steps = rounded_length(min(longest, span.tokens)) if gpus else None
+        with torch.random.fork_rng(gpus, enabled=longest > span.tokens):
+            draw = self.encoder.draw(len(texts[0].rows), dropout, dtype) if longest > span.tokens else None
+            return [read_beginning(self.encoder, column, draw, span, steps) for column in texts]
+
+    def forward(self, endings: list[Ending], dropout: Dropout, dtype: torch.dtype) -> Tensor:
+        draw = self.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
+        return self.outputs([read_ending(self.encoder, ending, draw) for ending in endings], dropout)
 
     def outputs(self, readings: list[Reading], dropout: Dropout) -> Tensor:
         if self.alignment:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ulmfit.errors import UserError
 from ulmfit.kernels.lstm import Packing, State, Weights, lstm
+from ulmfit.kernels.wavefront import through_layers
 from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
@@ -123,9 +124,10 @@ class Encoder(nn.Module):
     ) -> tuple[list[Tensor], list[State]]:
         """For `tokens` of shape (time, rows): the embeddings and each layer's outputs, and the final state."""
         words = masked(self.embed(tokens), None if draw.word_mask is None else draw.word_mask[tokens])
-        depths, new_state = [words.to(draw.weights[0].input.dtype)], []
-        for weights, mask, rate, start in zip(draw.weights, draw.input_masks, draw.input_rates, state, strict=True):
-            outputs, end = lstm(dropped(masked(depths[-1], mask), rate), weights, start, packing)
-            depths.append(outputs)
-            new_state.append(end)
-        return depths, new_state
+        layers = list(zip(draw.weights, draw.input_masks, draw.input_rates, strict=True))
+
+        def run(inputs: Tensor, layer: tuple[Weights, Tensor | None, float], start: State) -> tuple[Tensor, State]:
+            weights, mask, rate = layer
+            return lstm(dropped(masked(inputs, mask), rate), weights, start, packing)
+
+        return through_layers(run, words.to(draw.weights[0].input.dtype), layers, state)

@@ -23,11 +23,14 @@ class Limits(NamedTuple):
     padding: int  # about what starting another batch costs, in tokens
 
 
-def prediction_batches(lengths: Integers, limits: Limits) -> list[Integers]:
-    """Row numbers, from the shortest texts up. `lengths` has shape (rows, texts in a row)."""
+def prediction_batches(lengths: Integers, span: int, limits: Limits) -> list[Integers]:
+    """Row numbers, from the shortest texts up. `lengths` has shape (rows, texts in a row).
+
+    Only a text's last `span` tokens are padded and held.
+    """
     order, batches = np.argsort(lengths.sum(1), kind="stable"), list[Integers]()
     while len(order):
-        sizes = lengths[order[: limits.rows]]
+        sizes = lengths[order[: limits.rows]].clip(max=span)
         counts = np.arange(1, len(sizes) + 1)
         padded = np.maximum.accumulate(sizes).sum(1) * counts
         thrifty = (padded - sizes.sum(1).cumsum() <= limits.padding) | (counts <= FEW_ROWS)
@@ -55,8 +58,12 @@ def training_batches(
 
 def _cut(order: Integers, lengths: Integers, rows: int, token_budget: int) -> list[Integers]:
     batches: list[Integers] = []
-    # Even parts: a small remainder would give batch norm poor statistics.
-    for group in np.array_split(order, math.ceil(len(order) / rows)) if len(order) else []:
+    # The last two groups are made even, since a small remainder would give batch norm poor statistics. The others are
+    # full, since each number of rows needs its own CUDA graphs.
+    groups = np.split(order, range(rows, len(order), rows)) if len(order) else []
+    if len(groups) > 1:
+        groups[-2:] = np.array_split(np.concatenate(groups[-2:]), 2)
+    for group in groups:
         fitting = max(1, token_budget // int(lengths[group].max(0).sum()))
         batches += np.array_split(group, math.ceil(len(group) / fitting))
     return batches

@@ -44,13 +44,14 @@ class Lesson(Generic[Batch]):
     gate_matrices: list[nn.Parameter]
     batches: Callable[[np.random.Generator], Epoch[Batch]]
     tokens_in: Callable[[Batch], int]
-    losses: Callable[[Batch], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
+    inputs: Callable[[Batch], Any] = lambda batch: batch  # for `losses`; the work that a CUDA graph cannot hold
+    losses: Callable[[Any], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
     validate: Callable[[], dict[str, float]]  # empty where there is nothing to validate on
     merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
     pace: Callable[[Batch], float] = lambda _: 1  # scales a batch's learning rate
     refresh: Callable[[], None] = lambda: None  # brings statistics up to date with averaged weights
     carried: Sequence[Tensor] = ()  # what `losses` passes from one batch to the next, in place
-    graphable: bool = False  # batches are tensors of a few shapes, and `losses` never waits for the GPU
+    graphable: bool = False  # inputs are tensors of a few shapes, and `losses` never waits for the GPU
 
 
 @reusing_memory(then_returning=True)
@@ -98,9 +99,8 @@ def fit(
                 step = build_step(lesson.losses, optimizer, runtime, lesson.graphable)
             share = rate_share(settings.schedule, meter.step, steps, settings.cut_fraction, settings.rate_ratio)
             optimizer.scale_rates(share * lesson.pace(batch))
-            meter.count(
-                step(batch), lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count
-            )
+            loss = step(lesson.inputs(batch))
+            meter.count(loss, lesson.tokens_in(batch), settings.learning_rate * share, ends_epoch=index + 1 == count)
             if average.awaits_check(meter.step):
                 average.check(lesson.merit(validate()))
                 network.train()

@@ -13,8 +13,9 @@ from torch import Tensor
 from ulmfit.errors import UserError
 from ulmfit.training.reports import Listener, Report
 
-REPORTS = 100  # in a short run; reading the loss makes a GPU wait, so it is not read at every step
+REPORTS = 100  # in a short run
 MOST_STEPS_BETWEEN_REPORTS = 100
+FEWEST_GPU_STEPS_BETWEEN_REPORTS = 20  # reading the loss leaves a GPU idle until the next batch is ready
 
 
 class Meter:
@@ -38,7 +39,7 @@ class Meter:
         self.step += 1
         self._tokens += tokens
         self._losses.append(loss)
-        if ends_epoch or len(self._losses) == self._interval:
+        if ends_epoch or len(self._losses) >= max(self._interval, loss.is_cuda * FEWEST_GPU_STEPS_BETWEEN_REPORTS):
             mean, self._losses = torch.stack([each.to(loss.device) for each in self._losses]).mean().item(), []
             self._seconds = time.perf_counter() - self._started
             self.report({"loss": mean, "learning_rate": learning_rate})

@@ -38,12 +38,13 @@ class Optimizer:
 
     def descend(self) -> None:
         """One update of the parameters that have a gradient."""
-        nn.utils.clip_grad_norm_(self._parameters, self._settings.gradient_clip)
         with torch.no_grad():
+            norm = nn.utils.get_total_norm(each.grad for each in self._parameters if each.grad is not None)
+            excess = (norm / self._settings.gradient_clip).clamp(min=1)
             for group, rate in zip(self._groups, self._rates, strict=True):
                 for parameter in group:
                     if parameter.grad is not None:
-                        self._update(parameter, parameter.grad, rate)
+                        self._update(parameter, parameter.grad, rate, excess)
                         parameter.grad = None
 
     def state_dict(self) -> list[Tensor]:
@@ -53,15 +54,18 @@ class Optimizer:
         for live, saved in zip(self.state_dict(), state, strict=True):
             live.copy_(saved)
 
-    def _update(self, parameter: nn.Parameter, gradient: Tensor, rate: Tensor) -> None:
+    def _update(self, parameter: nn.Parameter, gradient: Tensor, rate: Tensor, excess: Tensor) -> None:
+        """Dividing `gradient` by `excess` clips it. AdamW does so as it reads, which spares a pass."""
         decay = self._settings.weight_decay if parameter.ndim > 1 else 0.0
-        if parameter in self._muon:
-            gradient = muon_update(gradient, self._momenta[parameter], self._dtype)
         if parameter not in self._squares:
+            gradient.div_(excess)
+            if parameter in self._muon:
+                gradient = muon_update(gradient, self._momenta[parameter], self._dtype)
             parameter.sub_(gradient.add_(parameter, alpha=decay).mul_(rate))
             return
         momentum, (beta1, beta2) = self._momenta[parameter], self._settings.betas
         adamw(
             [parameter], [gradient], [momentum], [self._squares[parameter]], [], [self._steps[parameter]],
             fused=True, amsgrad=False, beta1=beta1, beta2=beta2, lr=rate, weight_decay=decay, eps=1e-8, maximize=False,
+            grad_scale=excess,
         )  # fmt: skip

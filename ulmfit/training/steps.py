@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ulmfit.hardware import Runtime
-from ulmfit.kernels.graph import graphed
+from ulmfit.kernels.graph import GraphedStep
 from ulmfit.training.optimizer import Optimizer
 
 Step = Callable[[Any], Tensor]  # takes a batch, and returns its loss
@@ -20,7 +20,7 @@ def build_step(
     team, learning = runtime.team, optimizer.learning()
 
     def fast(work: Step) -> Step:
-        return graphed(work, runtime.device) if graphable and runtime.device.type == "cuda" else work
+        return GraphedStep(work, runtime.device) if graphable and runtime.device.type == "cuda" else work
 
     def alone(batch: Any) -> Tensor:
         loss, objective = losses(batch)
