@@ -71,7 +71,7 @@ def races(runtime: Runtime, scale: float) -> dict[str, Callable[[], Race]]:
         "train-sentences": partial(classifier, "sentences", 12_800 if on_gpu else 3200),
         "train-reviews": partial(classifier, "reviews", 6400 if on_gpu else 384),
         "predict-sentences": partial(prediction, "sentences", 12_800 if on_gpu else 2048),
-        "predict-reviews": partial(prediction, "reviews", 6400 if on_gpu else 256),
+        "predict-reviews": partial(prediction, "reviews", 6400 if on_gpu else 512),
         **({} if on_gpu else {"predict-one": partial(prediction, "sentences", 64, singly=True)}),
     }
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from ulmfit.training.reports import Listener, Report
 
 Job = Callable[[], object]
 LEAD = 0.15  # of an epoch
-EXPORT_ROWS = 32  # of like length, as the export's users are told
+EXPORT_ROWS = 16  # of like length, a batch to each thread, as the export's users are told
 
 
 class Steady(NamedTuple):
@@ -67,6 +68,7 @@ def _classifier(rows: Rows, batch_size: int, runtime: Runtime, epochs: float, li
         batch_size=batch_size,
         fewest_steps=1,
         unfreezing="all",
+        ngrams=False,
         token_budget=batch_size * SPAN,
         head=Head(width=HEAD_WIDTH, span=SPAN),
     )
@@ -85,15 +87,18 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads if singly else 1
     with tempfile.TemporaryDirectory() as scratch:
         export(_classifier(rows, 1, runtime, 0, print), Path(scratch))
         session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
     lengths, size = rows.documents.lengths(), 1 if singly else EXPORT_ROWS
 
-    def predict() -> None:
-        for batch in np.split(np.argsort(-lengths), range(size, len(lengths), size)):
-            ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
-            session.run(None, {"ids": ids.numpy().T.copy()})
+    def predict(batch: np.ndarray) -> None:
+        ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
+        session.run(None, {"ids": ids.numpy().T.copy()})
 
-    return predict
+    def predict_all() -> None:
+        with ThreadPoolExecutor(1 if singly else threads) as pool:
+            list(pool.map(predict, np.split(np.argsort(-lengths), range(size, len(lengths), size))))
+
+    return predict_all

@@ -1,6 +1,6 @@
 """BPT3C: a text of any length is read in chunks with the state carried, and gradients flow through its end.
 
-A text's chunks depend on its own length alone, so neither its outputs nor its gradients depend on its batch mates.
+Where that end starts depends on the text's own length alone, so its batch mates change nothing but the rounding.
 """
 
 import math
@@ -17,6 +17,7 @@ from ulmfit.text.batches import Texts
 from ulmfit.text.tokenizer import PAD
 
 CHUNKS_IN_SPAN = 8
+TOKENS_AT_ONCE = 2048  # a few rows take several chunks together, since each call packs the weights anew
 
 
 class Span(NamedTuple):
@@ -57,11 +58,13 @@ def read_beginning(encoder: Encoder, texts: Texts, draw: Draw | None, span: Span
     starts = span.starts(lengths)
     state = encoder.zero_state(len(lengths))
     earlier = Summary.empty(len(lengths), encoder.architecture.width, device)
-    for start in range(0, starts.max(), span.chunk):
+    start = 0
+    while len(unfinished := np.flatnonzero(starts > start)):
         assert draw
-        unfinished = np.flatnonzero(starts > start)
+        chunks = max(1, TOKENS_AT_ONCE // (span.chunk * len(unfinished)))
+        size = min(chunks * span.chunk, starts[unfinished].min() - start)
         rows = torch.from_numpy(unfinished).to(device, non_blocking=True)
-        tokens = texts.select(unfinished).span(start, span.chunk).to(device, non_blocking=True)
+        tokens = texts.select(unfinished).span(start, size).to(device, non_blocking=True)
         depths, carried = encoder(
             tokens, [State(hidden[rows], cell[rows]) for hidden, cell in state], draw.select(rows)
         )
@@ -69,6 +72,7 @@ def read_beginning(encoder: Encoder, texts: Texts, draw: Draw | None, span: Span
         for whole, update in zip([*state, earlier], [*carried, summary], strict=True):
             for part, new in zip(whole, update, strict=True):
                 part[rows] = new.float()
+        start += size
     return Ending(texts.span(starts, steps or int((lengths - starts).max())), state, earlier)
 
 
