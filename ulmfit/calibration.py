@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 import scipy  # its parts load on first use
 import torch
+from torch import Tensor
 
 from ulmfit.labels import Classes, Labels, LabelSets
 from ulmfit.metrics import membership
@@ -18,6 +19,7 @@ THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
 LOG_TEMPERATURES = (-2, 2)
 MOST_LABELS_PER_LABEL = 2  # predicted, for each that was given
 FEWEST_ROWS = 10
+BLEND_INERTIA = 2  # in nats, for moving a weight by one
 MOST_ESTIMATES = 2**23
 
 
@@ -41,6 +43,23 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         sober = [labels for labels in cuts if labels.chosen(probabilities).sum() <= most]
         return _best(sober or [scaled], probabilities, actual, metric)
     return labels
+
+
+def with_blend(labels: Classes | LabelSets, estimates: Tensor, margins: Tensor, actual: np.ndarray) -> Labels:
+    """`labels`, set to trust the networks and the n-grams as these rows suggest. Few rows move the blend little."""
+    usable = [row for row, label in enumerate(actual) if isinstance(labels, LabelSets) or label in labels.numbers]
+    if len(rows := usable[:: estimates.numel() // MOST_ESTIMATES + 1]) < FEWEST_ROWS:
+        return labels
+    estimates, margins, targets = estimates[rows], margins[rows], labels.targets(actual[rows])
+
+    def loss(point: np.ndarray) -> float:
+        *blend, shift = point.tolist()  # the shift is calibration's to keep
+        outputs = replace(labels, blend=blend).blended(estimates, margins.double()) + shift
+        moved = np.square(point - [*labels.blend, 0]).sum()
+        return float(labels.loss(outputs, targets, 0) * len(rows) + BLEND_INERTIA * moved)
+
+    best = scipy.optimize.minimize(loss, [*labels.blend, 0], bounds=[(0, None), (0, None), (None, None)]).x
+    return replace(labels, blend=best[:2].tolist())
 
 
 def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:

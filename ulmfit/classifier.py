@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ulmfit.calibration import calibrate
+from ulmfit.calibration import calibrate, with_blend
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import Runtime
 from ulmfit.kernels.memory import reusing_memory
 from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_config, labels_to_config, learn_labels
 from ulmfit.language_model import LanguageModel
-from ulmfit.metrics import merit
+from ulmfit.metrics import membership, merit
 from ulmfit.model_folder import read_weights, reading_model, write_model
+from ulmfit.ngrams import Ngrams, learn_ngrams
 from ulmfit.nn.bpt3c import Ending, Span, read
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
@@ -35,9 +36,9 @@ from ulmfit.training.settings import Training
 from ulmfit.training.unfreezing import Unfreezing
 
 KIND = "classifier"
-PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(4096, 131_072, 16_384)}
-# Pooling needs only a summary of what was read. So a GPU takes many long texts at once, and drops each as it ends.
-GPU_POOLING_SPAN = Span(tokens=32, chunk=32)
+PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(2048, 131_072, 16_384)}
+# Pooling needs only a summary of what was read. So prediction takes many long texts at once, and drops each as it ends.
+POOLING_SPAN = Span(tokens=64, chunk=64)
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
 
@@ -61,6 +62,7 @@ class ClassifierTuning(Training):
         Metric, About("chooses the epoch to keep, the thresholds and the champion; auto: by the labels")
     ] = "auto"
     from_scratch: Annotated[bool, About("start from random weights, not from the language model's")] = False
+    ngrams: Annotated[bool, About("blend in a linear model over n-grams; not for pairs or numbers")] = True
     head: Annotated[Head, About("on top of the encoder")] = Head()
 
     def epochs_for(self, rows: int, outputs: int) -> float:
@@ -86,6 +88,7 @@ class Classifier:
     head: Head
     metric: Metric
     origin: Origin
+    ngrams: Ngrams | None = None
 
     @property
     def texts(self) -> int:
@@ -98,11 +101,21 @@ class Classifier:
             raise UserError(f"The model takes {self.texts} text(s) in a row, but was given {len(columns)}.")
         for column in columns:
             column.require(self.tokenizer)
+        margins = self.ngrams.margins_of(columns[0]) if self.ngrams else None
+        return self.concluded(self.networks_estimates(columns, runtime), margins).numpy()
+
+    def networks_estimates(self, columns: Sequence[Documents], runtime: Runtime) -> Tensor:
         each = [
             _estimates(network, direction, columns, self.labels, runtime)
             for direction, network in self.networks.items()
         ]
-        return self.labels.calibrated(torch.from_numpy(np.mean(each, axis=0))).numpy()
+        return torch.from_numpy(np.mean(each, axis=0))
+
+    def concluded(self, estimates: Tensor, margins: Tensor | None) -> Tensor:
+        """From the networks' mean estimates, and the n-grams' margins."""
+        if margins is not None and not isinstance(self.labels, Numbers):
+            estimates = self.labels.estimates(self.labels.blended(estimates, margins))
+        return self.labels.calibrated(estimates)
 
     def estimates_for(self, columns: Sequence[list[str]], runtime: Runtime) -> np.ndarray:
         return self.estimates([Documents.encode(texts, self.tokenizer) for texts in columns], runtime)
@@ -121,7 +134,7 @@ class Classifier:
             "metric": self.metric,
             "columns": asdict(self.origin),
         }
-        weights: dict[str, Tensor] = {}
+        weights = {f"ngrams.{name}": part for name, part in self.ngrams._asdict().items()} if self.ngrams else {}
         for direction, network in self.networks.items():
             weights |= network.state_dict(prefix=f"{direction}.")
         write_model(folder, KIND, config, weights, self.tokenizer, with_tokenizer=True)
@@ -140,9 +153,11 @@ class Classifier:
                 encoder = Encoder(len(tokenizer), override(Architecture(), architecture, "architecture"))
                 network = networks[direction] = ClassifierNetwork(encoder, head, config["texts"], labels.outputs).eval()
                 network.load_state_dict({name: weights[f"{direction}.{name}"] for name in network.state_dict()})
-            return cls(
-                networks, tokenizer, labels, head, config["metric"], override(Origin(), config["columns"], "columns")
+            ngrams = (
+                Ngrams(*(weights[f"ngrams.{name}"] for name in Ngrams._fields)) if "ngrams.keys" in weights else None
             )
+            origin = override(Origin(), config["columns"], "columns")
+            return cls(networks, tokenizer, labels, head, config["metric"], origin, ngrams)
 
 
 def finetune_classifier(
@@ -156,7 +171,7 @@ def finetune_classifier(
     origin: Origin | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Classifier:
-    """Trains a network on a copy of each language model's encoder, and calibrates their mean."""
+    """Trains a network on a copy of each language model's encoder, blends their mean with n-grams, and calibrates."""
     settings.averaging.require_validation(len(validation.labels) > 0)
     labels, networks = learn_labels(task, train.labels), {}
     for model in language_models:
@@ -175,7 +190,14 @@ def finetune_classifier(
         networks[model.direction] = network
     metric = chosen_metric(settings.metric, labels)
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
-    return replace(raw, labels=calibrate(labels, raw.estimates(validation.columns, runtime), validation.labels, metric))
+    estimates, margins = raw.networks_estimates(validation.columns, runtime), None
+    if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers):
+        ngrams = learn_ngrams(train.columns[0], membership(train.labels, labels.numbers))
+        margins = ngrams.margins_of(validation.columns[0])
+        raw = replace(raw, ngrams=ngrams, labels=with_blend(labels, estimates, margins, validation.labels))
+    return replace(
+        raw, labels=calibrate(raw.labels, raw.concluded(estimates, margins).numpy(), validation.labels, metric)
+    )
 
 
 def _lesson(
@@ -241,8 +263,7 @@ def _estimates(
     network: ClassifierNetwork, direction: Direction, columns: Sequence[Documents], labels: Labels, runtime: Runtime
 ) -> np.ndarray:
     network.to(runtime.device).eval()
-    lengths, on_gpu = _lengths(columns), runtime.device.type == "cuda"
-    span = GPU_POOLING_SPAN if on_gpu and not network.alignment else Span.for_gradients(network.span)
+    lengths, span = _lengths(columns), Span.for_gradients(network.span) if network.alignment else POOLING_SPAN
     estimates = np.empty((len(lengths), labels.outputs))
     draw = network.encoder.draw(0, NO_DROPOUT, runtime.dtype)  # with no masks, it suits any number of rows
     for rows in prediction_batches(lengths, span.tokens, PREDICTION_LIMITS[runtime.device.type]):

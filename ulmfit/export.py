@@ -1,4 +1,4 @@
-"""A classifier as one ONNX graph with int8 weights: both directions, their mean and the calibration."""
+"""A classifier as one ONNX graph with int8 weights: both directions, the n-grams and the calibration."""
 
 import io
 import logging
@@ -40,7 +40,8 @@ class _Graph(nn.Module):
             self.model.labels.estimates(network.outputs(_read(network, tokens, direction), NO_DROPOUT))
             for direction, network in self.model.networks.items()
         ]
-        return self.model.labels.calibrated(torch.stack(each).mean(0)).float()
+        margins = self.model.ngrams.margins(texts[0]) if self.model.ngrams else None
+        return self.model.concluded(torch.stack(each).mean(0), margins).float()
 
 
 def _stacked(first: Tensor, second: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ for each row, and hold a probability for each name or else the number.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -30,6 +31,7 @@ class Named:
     counts: list[int]  # of the training rows with each name
     rows: int
     temperature: float = 1.0
+    blend: Sequence[float] = (0.7, 1.5)  # the weights of the networks' log-odds and of the n-grams' margins
 
     @property
     def outputs(self) -> int:
@@ -46,6 +48,13 @@ class Named:
     @cached_property
     def numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
+
+    def log_odds(self, estimates: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def blended(self, estimates: Tensor, margins: Tensor) -> Tensor:
+        """Outputs that weigh the networks' estimates with the n-grams' margins."""
+        return self.blend[0] * self.log_odds(estimates) + self.blend[1] * margins
 
 
 @dataclass(frozen=True)
@@ -68,8 +77,11 @@ class Classes(Named):
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
 
+    def log_odds(self, estimates: Tensor) -> Tensor:
+        return estimates.clamp(min=LEAST_PROBABILITY).log()
+
     def calibrated(self, estimates: Tensor) -> Tensor:
-        return (estimates.clamp(min=LEAST_PROBABILITY).log() / self.temperature).softmax(1)
+        return (self.log_odds(estimates) / self.temperature).softmax(1)
 
     def weights(self) -> np.ndarray:
         """They steer only the decision. Folded into the probabilities, they would make a rare class seem sure."""
@@ -111,13 +123,16 @@ class LabelSets(Named):
         return torch.from_numpy(membership(labels, self.numbers).toarray()).float()
 
     def loss(self, outputs: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="sum") / len(targets)
+        return functional.binary_cross_entropy_with_logits(outputs, targets.to(outputs), reduction="sum") / len(targets)
 
     def estimates(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
 
+    def log_odds(self, estimates: Tensor) -> Tensor:
+        return estimates.logit(LEAST_PROBABILITY)
+
     def calibrated(self, estimates: Tensor) -> Tensor:
-        return (estimates.logit(LEAST_PROBABILITY) / self.temperature + self.shift).sigmoid()
+        return (self.log_odds(estimates) / self.temperature + self.shift).sigmoid()
 
     def thresholds(self) -> np.ndarray:
         odds = self.threshold / (1 - self.threshold) * (np.array(self.counts) / max(self.counts)) ** self.tilt

@@ -64,6 +64,7 @@ def test_it_learns_to_compare_pairs(pair_model):
 
 
 def test_both_directions_are_averaged(model):
+    model = replace(model, ngrams=None)
     each = [estimates(replace(model, networks={name: network}), NEW_TEXTS) for name, network in model.networks.items()]
     assert not np.allclose(*each)
     np.testing.assert_allclose(estimates(model, NEW_TEXTS), (each[0] + each[1]) / 2)
