@@ -181,6 +181,7 @@ stages:
         - ulmfit/language_model.py
         - ulmfit/metrics.py
         - ulmfit/model_folder.py
+        - ulmfit/ngrams.py
         - ulmfit/nn
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py
@@ -218,6 +219,7 @@ stages:
         - ulmfit/labels.py
         - ulmfit/metrics.py
         - ulmfit/model_folder.py
+        - ulmfit/ngrams.py
         - ulmfit/nn
         - ulmfit/report
         - ulmfit/text/batches.py

@@ -6,10 +6,7 @@ It trains one direction, with untuned settings. The test split is scored afterwa
 import argparse
 import time
 
-import pandas as pd
-
-from benchmarks.common import announced_runtime, data_folder
-from tasks.data.cleaning import without_markup
+from benchmarks.common import announced_runtime, known_rows
 from ulmfit import TextClassifier
 
 
@@ -21,10 +18,9 @@ def main() -> None:
     options = parser.parse_args()
     announced_runtime()
 
-    def split(name: str) -> tuple[list[str], list[int]]:
-        file = data_folder() / f"hub/stanfordnlp/imdb/{name}.parquet"
-        rows = pd.read_parquet(file).sample(frac=options.share, random_state=0)
-        return [without_markup(text, "html") for text in rows["text"]], rows["label"].tolist()
+    def split(name: str) -> tuple[list[str], list[str]]:
+        rows = known_rows("imdb", name).sample(frac=options.share, random_state=0)
+        return rows["text0"].tolist(), rows["label"].tolist()
 
     train, (unlabeled, _), test = map(split, ("train", "unsupervised", "test"))
     model = TextClassifier(

@@ -117,7 +117,7 @@ class Plan:
             elif name in KNOWN_TARGETS:
                 hub_set, source = KNOWN_TARGETS[name]
                 source = replace(source, path=self._locate(name, hub_set, bool(self._request.mirror)))
-                targets[name] = Target(source=source, finetune_classifier=target_changes(self.preset, name))
+                targets[name] = Target(source=source, finetune_classifier=target_changes(name))
             else:
                 raise UserError(f"No target is known as {name!r}. {suggestion(name, [*own, *KNOWN_TARGETS, *GROUPS])}")
         if request.data:

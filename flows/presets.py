@@ -64,22 +64,21 @@ PAPER: dict[str, Any] = {
     },
     "finetune_lm": _PAPER_TUNING | {"epochs": 15, "learning_rate": 0.004, "unfreezing": "all"},
     "finetune_classifier": _PAPER_TUNING
-    | {"epochs": 50, "learning_rate": 0.01, "thaw_epochs": 1, "label_smoothing": 0, "head": {"width": 50}},
+    | {
+        "epochs": 50,
+        "learning_rate": 0.01,
+        "thaw_epochs": 1,
+        "label_smoothing": 0,
+        "ngrams": False,
+        "head": {"width": 50},
+    },
 }
 
-# Fixed, so that the benchmarks' scores do not shift with the rules that suit users' data.
-BENCHMARKS: dict[str, Any] = {"finetune_lm": {"epochs": 1}, "finetune_classifier": {"epochs": 4, "fewest_steps": 1}}
+PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": {}, "paper": PAPER}
 
-PRESETS: dict[Preset, dict[str, Any]] = {"demo": DEMO, "benchmarks": BENCHMARKS, "paper": PAPER}
-
-# A large set needs fewer passes.
-_BENCHMARK_EPOCHS = {"sst2": 2}
 _OFFICIAL_METRICS = {"cola": "matthews", "stsb": "pearson"}
 
 
-def target_changes(preset: Preset, name: str) -> dict[str, Any]:
-    """How a preset trains one of the known targets' classifiers."""
-    changes: dict[str, Any] = {"metric": _OFFICIAL_METRICS.get(name, "accuracy")}
-    if preset == "benchmarks" and name in _BENCHMARK_EPOCHS:
-        changes["epochs"] = _BENCHMARK_EPOCHS[name]
-    return changes
+def target_changes(name: str) -> dict[str, Any]:
+    """A known target's classifier is chosen by the metric that it is published with."""
+    return {"metric": _OFFICIAL_METRICS.get(name, "accuracy")}

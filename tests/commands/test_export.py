@@ -61,7 +61,7 @@ def test_it_gives_numbers_in_their_own_units(models, tmp_path):
 
 def test_it_holds_adaptive_embeddings_and_the_last_state_and_refuses_words(tmp_path):
     (texts, labels), adaptive = tiny.rows(200), replace(tiny.ARCHITECTURE, embedding="adaptive", cutoffs=(5, 12))
-    settings = ClassifierTuning(learning_rate=0.01, head=Head(pooling="last"))
+    settings = ClassifierTuning(learning_rate=0.01, ngrams=False, head=Head(pooling="last"))
     for unit in ("subword", "word"):
         tokenizer = train_tokenizer(texts, TokenizerTraining(unit=unit, vocabulary_size=400))
         train = Examples([Documents.encode(texts, tokenizer)], np.array(labels, object))

@@ -12,7 +12,7 @@ from ulmfit.errors import UserError
 from ulmfit.metrics import class_scores, number_scores
 from ulmfit.nn.classifier_network import Head
 
-SETTINGS = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01)
+SETTINGS = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01, ngrams=False)  # they would hide faults
 TEXTS, LABELS = tiny.rows(200)
 NEW_TEXTS, NEW_LABELS = tiny.rows(60, seed=1)
 
@@ -64,7 +64,6 @@ def test_it_learns_to_compare_pairs(pair_model):
 
 
 def test_both_directions_are_averaged(model):
-    model = replace(model, ngrams=None)
     each = [estimates(replace(model, networks={name: network}), NEW_TEXTS) for name, network in model.networks.items()]
     assert not np.allclose(*each)
     np.testing.assert_allclose(estimates(model, NEW_TEXTS), (each[0] + each[1]) / 2)
@@ -139,7 +138,8 @@ def test_scores_by_their_definitions():
 ENGINE_ALONE = """
 import sys
 sys.modules.update(dict.fromkeys(["dvc", "prefect", "mlflow", "datasets", "pydantic", "ruamel", "triton", "fastai"]))
-import benchmarks.imdb_time, benchmarks.speed.ours, benchmarks.pretraining, benchmarks.wikitext, tests.gpu.test_cuda
+import benchmarks.accuracy, benchmarks.imdb_time, benchmarks.word_perplexity
+import benchmarks.speed.ours, benchmarks.pretraining, benchmarks.wikitext, tests.gpu.test_cuda
 from tests import tiny
 from ulmfit.classifier import ClassifierTuning, finetune_classifier
 texts, labels = tiny.rows(8)
@@ -165,6 +165,6 @@ def test_a_run_of_a_few_steps_predicts_what_it_learnt():
 def test_classes_that_differ_in_length_are_learnt():
     texts, labels = tiny.rows(1000)
     texts = [text if label == "fruit" else " ".join([text] * 5) for text, label in zip(texts, labels, strict=True)]
-    model = trained(tiny.examples(labels, texts), settings=ClassifierTuning())
+    model = trained(tiny.examples(labels, texts), settings=ClassifierTuning(ngrams=False))
     assert np.mean(model.labels.decide(estimates(model, texts)) == labels) > 0.97
     assert np.median(estimates(model, texts).max(1)) > 0.85

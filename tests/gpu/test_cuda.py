@@ -109,20 +109,23 @@ class OnCuda(unittest.TestCase):
 
             def gradients(endings, network=network, learning=learning):
                 draw = network.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
-                total = sum(read_ending(network.encoder, each, draw).depths[-1].float().sum() for each in endings)
+                depths = [depth for each in endings for depth in read_ending(network.encoder, each, draw).depths]
+                total = sum(depth.float().square().sum() for depth in depths)
                 return torch.cat([part.flatten() for part in torch.autograd.grad(total, learning)])
 
             graphed = GraphedStep(gradients, self.runtime.device)
-            for rows in [np.arange(64), np.arange(64)[::-1], np.arange(8), np.arange(64), np.arange(8)]:
+            sizes = [weights.numel() for weights in learning]
+            for rows in [np.arange(2), np.arange(64), np.arange(8), np.arange(64)[::-1], np.arange(8)]:
                 endings = network.endings([Texts(documents, rows, "forward")] * columns, dropout, dtype)
                 torch.manual_seed(len(rows))
                 found = graphed(endings)
                 torch.manual_seed(len(rows))
-                self.assertLess(worst_error([found], [gradients(endings).cpu()]), 2 * TOLERANCE[dtype])
+                error = worst_error(found.split(sizes), gradients(endings).cpu().split(sizes))
+                self.assertLess(error, 2 * TOLERANCE[dtype], (columns, thawed, len(rows)))
 
     def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
         texts, labels = tiny.rows(200)
-        settings = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01)
+        settings = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01, ngrams=False)
         for columns in ([texts], [texts, texts[::-1]]):
             train = tiny.examples(labels, *columns)
             model = finetune_classifier(

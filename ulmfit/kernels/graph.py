@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 SMALLEST_ROUNDING = 8
 
 _graphed = ContextVar("graphed", default=False)
+_living = WeakSet["GraphedStep"]()
 
 
 def in_graphed_step() -> bool:
@@ -80,6 +82,11 @@ class GraphedStep:
         return tree_map(lambda tensor: tensor.to(self._device, copy=True), batch)
 
     def _warm_up(self, batch: Any) -> Tensor:
+        # Left to the garbage collector, an earlier step's graphs could go during a recording, which spoils it, or
+        # after one, taking along the cuBLAS workspace that it uses.
+        while _living:
+            _living.pop()._recordings.clear()
+        _living.add(self)
         with self._aside():
             result = self._step(batch)
         self._warm = True

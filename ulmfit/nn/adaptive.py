@@ -52,7 +52,7 @@ class AdaptiveEmbedding(nn.Module):
     def extended(self, vectors: Tensor) -> dict[str, Tensor]:
         """The weights with a token added for each of `vectors`. They lead the first band, which can hold any vector."""
         rows = vectors @ torch.linalg.pinv(self.projections[0])
-        ranks = torch.cat([self.ranks + len(vectors), torch.arange(len(vectors))])
+        ranks = torch.cat([self.ranks + len(vectors), torch.arange(len(vectors), device=self.ranks.device)])
         return self.state_dict() | {"tables.0": torch.cat([rows, self.tables[0]]), "ranks": ranks}
 
 

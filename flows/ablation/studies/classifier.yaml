@@ -4,6 +4,7 @@ about: >
   and cos cosine annealing.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
   finetune_classifier: {layer_decay: 1, schedule: constant, thaw_epochs: auto}
 variants:
   From scratch: {finetune_classifier: {unfreezing: all, from_scratch: true}}

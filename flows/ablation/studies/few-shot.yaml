@@ -3,6 +3,7 @@ about: >
   rows, so these are all the labels that are used, and each seed draws them anew.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
   source.validation_share: 0
   finetune_lm.epochs: auto
   finetune_classifier: {epochs: auto, fewest_steps: 32}

@@ -3,6 +3,7 @@ about: >
   discriminative rates, and stlr the slanted triangle.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
 variants:
   No LM fine-tuning: {finetune_lm: {epochs: 0}}
   Full: {finetune_lm: {unfreezing: all, layer_decay: 1, schedule: constant}}

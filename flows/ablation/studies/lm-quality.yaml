@@ -3,6 +3,7 @@ about: >
   AR or TAR in any stage. Its classifier keeps the dropout of its head.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
   pretrain: {enabled: true, random_weights: true}
 variants:
   Vanilla LM:

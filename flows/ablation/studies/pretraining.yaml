@@ -1,6 +1,7 @@
 about: Table 4 of Howard and Ruder 2018. Without pretraining, the language model learns from the target's text alone.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
 variants:
   Without pretraining: {pretrain: {enabled: false, random_weights: true}}
   With pretraining: {}

@@ -3,6 +3,7 @@ about: >
   Embeddings and softmaxes change from pretraining on. Dropout and averaging change in fine-tuning, where text is read many times.
 shared:
   directions: [forward]
+  finetune_classifier.ngrams: false
   pretrain: {enabled: true, random_weights: true, sampled_softmax: false, architecture: {embedding: full, softmax: full}}
   finetune_lm: {sampled_softmax: false, dropout.variational: true, averaging.kind: none}
   finetune_classifier: {dropout.variational: true, averaging.kind: none}

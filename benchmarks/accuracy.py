@@ -1,0 +1,87 @@
+"""The default recipe on known data sets, through the Python interface. It prints a line of JSON for each run.
+
+It needs no workspace, so it runs where only the engine's dependencies are. Each set is scored on its test split, or
+GLUE's dev split.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks.common import announced_runtime, known_rows
+from flows.catalog import KNOWN_TARGETS
+from flows.presets import target_changes
+from ulmfit import TextClassifier, TextRegressor
+from ulmfit.hardware import Runtime
+from ulmfit.language_model import LanguageTuning
+from ulmfit.metrics import class_scores, number_scores
+from ulmfit.pretrained import Size
+from ulmfit.recipe import Recipe
+from ulmfit.text.documents import Documents
+from ulmfit.text.splits import distinct_texts, stratified_order, without
+
+
+def scores(name: str, train: pd.DataFrame, **parameters: Any) -> dict[str, float]:
+    source = KNOWN_TARGETS[name][1]
+    kind = TextRegressor if source.task == "regression" else TextClassifier
+    model = kind(**target_changes(name), **parameters).fit(train.drop(columns="label"), train["label"])
+    found = {}
+    for prefix, split in {"": source.test, **source.more_tests}.items():
+        rows = known_rows(name, split)
+        pair = rows["label"].to_numpy(), model.predict(rows.drop(columns="label"))
+        scored = number_scores(*pair) if kind is TextRegressor else class_scores(*pair, source.positive)
+        found |= {f"{prefix} {metric}".strip(): round(value, 4) for metric, value in scored.items()}
+    return found
+
+
+def adapt(name: str, size: Size, epochs: float | None, runtime: Runtime, folder: Path) -> None:
+    """Fine-tunes the language models on all but the held-out text, for several classifiers to share."""
+    source, recipe = KNOWN_TARGETS[name][1], Recipe()
+    train, validation = recipe.split(known_rows(name, source.train), source.task)
+    held_out = [validation, known_rows(name, source.test)]
+    texts = distinct_texts(train, *(without(known_rows(name, split), held_out) for split in source.unlabeled))
+    starts, settings = recipe.starting_models(None, size), LanguageTuning()
+    text, checked = (Documents.encode(part, starts[0].tokenizer) for part in (texts, distinct_texts(validation)))
+    for model in starts:
+        model.fit(text, checked, replace(settings, epochs=epochs or settings.epochs), runtime, lambda _: None)
+        model.save(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=KNOWN_TARGETS)
+    parser.add_argument("--size", choices=["small", "base"], default="base")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--labels", type=int, help="also train on so few labels, in three draws")
+    parser.add_argument("--lm-epochs", type=float, help="for a set with unlabelled text, or with --labels")
+    options = parser.parse_args()
+    runtime, started = announced_runtime(), time.perf_counter()
+
+    def show(run: dict[str, Any], found: dict[str, float]) -> None:
+        nonlocal started
+        print(json.dumps(run | found | {"seconds": round(time.perf_counter() - started)}), flush=True)
+        started = time.perf_counter()
+
+    for name in options.names:
+        source, run = KNOWN_TARGETS[name][1], {"name": name, "size": options.size}
+        train, start = known_rows(name, source.train), dict[str, Any](size=options.size)
+        with tempfile.TemporaryDirectory() as scratch:
+            if source.unlabeled or options.labels:
+                adapt(name, options.size, options.lm_epochs, runtime, Path(scratch))
+                show(run | {"stage": "language model"}, {})
+                start = {"start": scratch, "lm_epochs": 0}
+            for seed in options.seeds:
+                show(run | {"seed": seed}, scores(name, train, random_state=seed, **start))
+            for draw in range(3 if options.labels else 0):
+                few = train.iloc[stratified_order(train["label"].to_numpy(), draw)[: options.labels]]
+                show(run | {"labels": options.labels, "draw": draw}, scores(name, few, random_state=draw, **start))
+
+
+if __name__ == "__main__":
+    main()
