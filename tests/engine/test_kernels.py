@@ -23,6 +23,17 @@ def test_lstm_matches_float64(name, dtype, steps, rows):
     assert lstm_error(IMPLEMENTATIONS[name], dtype, steps=steps, rows=rows) < TOLERANCE[dtype]
 
 
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize(("steps", "rows"), [(1, 1), (20, 7), (3, 200)])
+def test_weights_for_inference_give_the_same(dtype, steps, rows):
+    torch.manual_seed(0)
+    shapes = [(steps, rows, 10), (176, 10), (176, 44), (176,), (rows, 44), (rows, 44)]
+    inputs, *others = (torch.randn(shape, dtype=dtype) / 4 for shape in shapes)
+    weights, state = Weights(*others[:3]), State(*others[3:])
+    with torch.no_grad():
+        torch.testing.assert_close(lstm(inputs, weights.for_inference(), state), lstm(inputs, weights, state))
+
+
 @pytest.mark.parametrize("units", [32, WIDE])
 def test_the_default_lstm_matches_float64(units):
     assert lstm_error(lstm, torch.bfloat16, units=units) < TOLERANCE[torch.bfloat16]

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from ulmfit.kernels import torch_cells
 from ulmfit.kernels.graph import in_graphed_step, suits_triton
+from ulmfit.kernels.products import suits_onednn
 from ulmfit.kernels.stepwise import Cells, StepwiseLayer
 
 WIDE, NARROW, MANY_ROWS = 768, 256, 24
+LSTM_MODE = 2  # oneDNN's
 ROWS_STEP = 4  # oneDNN compiles a kernel for each number of rows
 
 
@@ -21,6 +23,15 @@ class Weights(NamedTuple):
     input: Tensor
     recurrent: Tensor
     bias: Tensor
+
+    def for_inference(self) -> "Weights":
+        """In oneDNN's own layout, into which each call would otherwise copy them. They then take no gradient."""
+        if not suits_onednn(self.input):
+            return self
+        matrices = torch.ops.mkldnn._reorder_mkldnn_rnn_layer_weight(
+            self.input.detach(), self.recurrent.detach(), self.recurrent.shape[1], False, True, False
+        )
+        return Weights(matrices[0], matrices[1], self.bias.detach())
 
 
 class State(NamedTuple):
@@ -85,6 +96,12 @@ def library_lstm(inputs: Tensor, weights: Weights, state: State) -> tuple[Tensor
     """cuDNN on a GPU, oneDNN on a CPU."""
     start = [part.to(inputs.dtype)[None] for part in state]
     parameters = [*weights, torch.zeros_like(weights.bias)]
+    if weights.input.is_mkldnn:
+        outputs, hidden, cell, _ = torch.ops.aten.mkldnn_rnn_layer(
+            inputs.contiguous(), *parameters, *start, reverse=False, batch_sizes=[], mode=LSTM_MODE, num_layers=1,
+            hidden_size=state.hidden.shape[1], has_biases=True, bidirectional=False, batch_first=False, train=False,
+        )  # fmt: skip
+        return outputs, State(hidden[0], cell[0])
     with warnings.catch_warnings():
         # Weight drop makes new weights for every batch, so cuDNN has to pack them anyway.
         warnings.filterwarnings("ignore", "RNN module weights")

@@ -13,7 +13,7 @@ from ulmfit.errors import UserError
 from ulmfit.kernels.lstm import Packing, State, Weights, lstm
 from ulmfit.kernels.wavefront import through_layers
 from ulmfit.nn.adaptive import AdaptiveEmbedding
-from ulmfit.nn.dropout import Dropout, draw_mask, dropped, masked
+from ulmfit.nn.dropout import NO_DROPOUT, Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
 
 BAND_SHARES = (1 / 15, 1 / 3)  # of WikiText-103's words, these come near the published cutoffs of 20,000 and 60,000
@@ -118,6 +118,11 @@ class Encoder(nn.Module):
         ]
         word_mask = draw_mask((self.vocabulary_size, 1), dropout.rate("embedding"), self.stack()[0].bias)
         return Draw(weights, word_mask, input_masks, [rate * (not dropout.variational) for rate in rates])
+
+    def draw_for_inference(self, dtype: torch.dtype) -> Draw:
+        """With no masks, it suits any number of rows."""
+        draw = self.draw(0, NO_DROPOUT, dtype)
+        return replace(draw, weights=[weights.for_inference() for weights in draw.weights])
 
     def forward(
         self, tokens: Tensor, state: list[State], draw: Draw, packing: Packing | None = None
