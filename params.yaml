@@ -142,6 +142,7 @@ finetune_classifier:            # each target's classifier
   label_smoothing: 0.05         # for classes
   metric: auto                  # chooses the epoch to keep, the thresholds and the champion; auto: by the labels
   from_scratch: false           # start from random weights, not from the language model's
+  ngrams: true                  # blend in a linear model over n-grams; not for pairs or numbers
   head:                         # on top of the encoder
     pooling: concat             # concat: the last, largest and mean output; or last
     width: 128                  # between its two linear blocks

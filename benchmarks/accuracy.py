@@ -31,7 +31,7 @@ def scores(name: str, train: pd.DataFrame, **parameters: Any) -> dict[str, float
     source = KNOWN_TARGETS[name][1]
     kind = TextRegressor if source.task == "regression" else TextClassifier
     model = kind(**target_changes(name), **parameters).fit(train.drop(columns="label"), train["label"])
-    found = {}
+    found: dict[str, float] = {}
     for prefix, split in {"": source.test, **source.more_tests}.items():
         rows = known_rows(name, split)
         pair = rows["label"].to_numpy(), model.predict(rows.drop(columns="label"))

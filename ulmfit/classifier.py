@@ -38,7 +38,7 @@ from ulmfit.training.unfreezing import Unfreezing
 KIND = "classifier"
 PREDICTION_LIMITS = {"cpu": Limits(rows=256, tokens=12_288, padding=300), "cuda": Limits(2048, 131_072, 16_384)}
 # Pooling needs only a summary of what was read. So prediction takes many long texts at once, and drops each as it ends.
-POOLING_SPAN = Span(tokens=64, chunk=64)
+SHORT_TEXT, POOLING_SPAN = 64, Span(tokens=16, chunk=16)
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
 
@@ -192,7 +192,7 @@ def finetune_classifier(
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
     estimates, margins = raw.networks_estimates(validation.columns, runtime), None
     if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers):
-        ngrams = learn_ngrams(train.columns[0], membership(train.labels, labels.numbers))
+        ngrams = learn_ngrams(train.columns[0], membership(train.labels, labels.numbers), raw.tokenizer)
         margins = ngrams.margins_of(validation.columns[0])
         raw = replace(raw, ngrams=ngrams, labels=with_blend(labels, estimates, margins, validation.labels))
     return replace(
@@ -263,10 +263,11 @@ def _estimates(
     network: ClassifierNetwork, direction: Direction, columns: Sequence[Documents], labels: Labels, runtime: Runtime
 ) -> np.ndarray:
     network.to(runtime.device).eval()
-    lengths, span = _lengths(columns), Span.for_gradients(network.span) if network.alignment else POOLING_SPAN
+    lengths, whole = _lengths(columns), Span.for_gradients(network.span if network.alignment else SHORT_TEXT)
     estimates = np.empty((len(lengths), labels.outputs))
-    draw = network.encoder.draw(0, NO_DROPOUT, runtime.dtype)  # with no masks, it suits any number of rows
-    for rows in prediction_batches(lengths, span.tokens, PREDICTION_LIMITS[runtime.device.type]):
+    draw = network.encoder.draw_for_inference(runtime.dtype)
+    for rows in prediction_batches(lengths, whole.tokens, PREDICTION_LIMITS[runtime.device.type]):
+        span = whole if network.alignment or lengths[rows].max() <= SHORT_TEXT else POOLING_SPAN
         readings = [read(network.encoder, Texts(column, rows, direction), draw, span) for column in columns]
         outputs = network.outputs(readings, NO_DROPOUT)
         estimates[rows] = labels.estimates(outputs).cpu().numpy()

@@ -15,13 +15,14 @@ from torch.nn import functional
 
 from ulmfit.text.batches import Limits, Texts, prediction_batches
 from ulmfit.text.documents import Documents, Integers
-from ulmfit.text.tokenizer import PAD
+from ulmfit.text.tokenizer import PAD, Tokenizer
 
 PIECES = 2**31  # a piece's key is its id, and a pair's is above every id
 NO_KEY = -1  # the first key, with no weights: it stands for padding, repeats and all that is unknown
 FEWEST_PAIR_ROWS = 2  # pairs from one row alone could be chained to spell it out
 MOST_WEIGHTS = 2**23
 MOST_TOKENS, MOST_WORK = 10_000_000, 200_000_000  # to learn from; and those tokens times the labels
+SPELLING_COST = 10  # times the work, with runs of characters
 LIMITS = Limits(rows=4096, tokens=2**20, padding=2**14)
 
 
@@ -44,32 +45,59 @@ class Ngrams(NamedTuple):
         return margins
 
 
-def learn_ngrams(documents: Documents, given: Any) -> Ngrams:
+def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer) -> Ngrams:
     """`given` is a sparse matrix with a one for each of a row's labels. Of very much text, it takes a sample."""
     labels, order = given.shape[1], np.random.default_rng(0).permutation(len(documents))
-    sample = order[: np.searchsorted(documents.lengths()[order].cumsum(), min(MOST_TOKENS, MOST_WORK // labels)) + 1]
+    most_tokens = min(MOST_TOKENS, MOST_WORK // labels)
+    sample = order[: np.searchsorted(documents.lengths()[order].cumsum(), most_tokens) + 1]
     rows, keys, present = _presence(documents, sample, MOST_WEIGHTS // labels)
-    rarities = (np.log((1 + len(rows)) / (1 + present.sum(0))) + 1) * (keys != NO_KEY)
-    features = sparse.diags_array(1 / np.sqrt(present @ rarities**2).clip(min=1)) @ present
-    given = given[rows].tocsc()
-    fitted = [_separate(features, rarities, given[:, [label]].toarray()[:, 0] > 0) for label in range(labels)]
-    weights, bias = (np.stack(part, axis=-1) for part in zip(*fitted, strict=True))
-    return Ngrams(torch.from_numpy(keys), *(torch.from_numpy(part).float() for part in (rarities, weights, bias)))
+    rarities = _rarities(present) * (keys != NO_KEY)
+    shares = sparse.diags_array(1 / np.sqrt(present @ rarities**2).clip(min=1)) @ present
+    # What each key stands for in training. That is linear, so the stored weights are by key alone.
+    meanings = sparse.diags_array(rarities, format="csr")
+    if len(documents.ids) * SPELLING_COST <= most_tokens:
+        meanings = sparse.hstack([meanings, _spellings(keys, shares, tokenizer)], format="csr")
+    features, given = shares @ meanings, given[rows].tocsc()
+    weights, bias = torch.empty(len(keys), labels), torch.empty(labels)
+    for label in range(labels):
+        slopes, bias[label] = _separate(features, given[:, [label]].toarray()[:, 0] > 0)
+        weights[:, label] = torch.from_numpy(meanings @ slopes)
+    return Ngrams(torch.from_numpy(keys), torch.from_numpy(rarities).float(), weights, bias)
 
 
-def _separate(features: Any, rarities: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, float]:
-    """One label's weights and bias: an SVM, over features that count as much as they lean (Wang and Manning 2012)."""
+def _separate(features: Any, chosen: np.ndarray) -> tuple[np.ndarray, float]:
+    """One label's weights and bias: an SVM, in which a feature counts more the more it leans towards one side."""
     from sklearn.svm import LinearSVC
 
     if chosen.all() or not chosen.any():
-        return np.zeros_like(rarities), 1 if chosen.any() else -1
-    inside, outside = (np.bincount(features[part].indices, minlength=len(rarities)) + 1 for part in (chosen, ~chosen))
-    scales = rarities * np.sqrt(np.abs(np.log(inside / inside.sum() / (outside / outside.sum()))))
-    scales /= np.sqrt(np.mean(features.power(2) @ scales**2)) or 1
+        return np.zeros(features.shape[1]), 1 if chosen.any() else -1
+    inside, outside = (features[part].count_nonzero(0) + 1 for part in (chosen, ~chosen))
+    scales = np.sqrt(np.abs(np.log(inside / inside.sum() / (outside / outside.sum()))))
+    scaled = features @ sparse.diags_array(scales)
+    size = _typical_length(scaled)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of convergence, which the user can do nothing about
-        model = LinearSVC(dual=True, tol=0.01, random_state=0).fit(features @ sparse.diags_array(scales), chosen)
-    return model.coef_[0] * scales, model.intercept_[0]
+        model = LinearSVC(dual=True, tol=0.01, random_state=0).fit(scaled / size, chosen)
+    return model.coef_[0] * scales / size, model.intercept_[0]
+
+
+def _spellings(keys: Integers, shares: Any, tokenizer: Tokenizer) -> Any:
+    """A row for each key, over the runs of characters in pieces. With little text, like pieces learn together."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    pieces = tokenizer.pieces()
+    spelt = [pieces[key] if 0 <= key < PIECES else "" for key in keys]
+    runs = sparse.csr_array(CountVectorizer(analyzer="char", ngram_range=(1, 4), binary=True).fit_transform(spelt))
+    runs = runs @ sparse.diags_array(_rarities(shares @ runs))
+    return runs / _typical_length(shares @ runs)
+
+
+def _rarities(features: Any) -> np.ndarray:
+    return np.asarray(np.log((1 + features.shape[0]) / (1 + features.count_nonzero(0))) + 1)
+
+
+def _typical_length(features: Any) -> float:
+    return float(np.sqrt(np.square(features.data).sum() / features.shape[0])) or 1
 
 
 def _presence(documents: Documents, sample: Integers, most: int) -> tuple[Integers, Integers, Any]:

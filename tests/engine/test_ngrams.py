@@ -15,6 +15,9 @@ from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_c
 from ulmfit.labels import learn_labels
 from ulmfit.metrics import membership, objects
 from ulmfit.ngrams import NO_KEY, PIECES, learn_ngrams
+from ulmfit.pretrained import shipped
+from ulmfit.text.documents import Documents
+from ulmfit.text.tokenizer import Tokenizer
 
 TEXTS, LABELS = tiny.rows(200)
 NEW_TEXTS, NEW_LABELS = tiny.rows(60, seed=1)
@@ -23,7 +26,7 @@ some_texts = st.lists(st.lists(st.sampled_from(["the", "saw", "plum", "é"]), ma
 
 
 def learnt(texts, labels):
-    return learn_ngrams(tiny.documents(texts), membership(labels, {"fruit": 0, "tool": 1}))
+    return learn_ngrams(tiny.documents(texts), membership(labels, {"fruit": 0, "tool": 1}), tiny.tokenizer())
 
 
 def keys_in(text):
@@ -49,6 +52,15 @@ def test_margins_count_each_known_key_once(texts, new_texts):
 def test_the_order_of_two_words_counts():
     texts = ["old saw", "saw old"] * 5
     assert learnt(texts, LABELS[:10]).margins_of(tiny.documents(texts[:2])).argmax(1).tolist() == [0, 1]
+
+
+def test_with_little_text_like_pieces_learn_together():
+    tokenizer = Tokenizer.load(shipped("small"))
+    texts = Documents.encode(["played", "playing", "plays", "worked", "working", "works", "player worker"], tokenizer)
+    given = membership([["play"]] * 3 + [["work"]] * 3 + [[]], {"play": 0, "work": 1})
+    margins = learn_ngrams(texts, given, tokenizer).margins_of(Documents.encode(["player", "worker"], tokenizer))
+    assert margins[0, 0] > margins[1, 0] + 0.1
+    assert margins[1, 1] > margins[0, 1] + 0.1
 
 
 def test_size_and_work_are_bounded(monkeypatch):

@@ -45,6 +45,9 @@ class Words:
         start = [self._ids["<start token>"]] * add_bos
         return [start + [self._ids.get(word, 0) for word in self.split(text)] for text in texts]
 
+    def id_to_piece(self, ids: list[int]) -> list[str]:
+        return [self._words[number] for number in ids]
+
     def decode(self, ids: list[int]) -> str:
         return " ".join(self._words[number] for number in ids if self._words[number] not in SPECIAL[1:3])
 
