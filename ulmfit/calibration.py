@@ -14,7 +14,7 @@ from ulmfit.metrics import membership
 Candidate = TypeVar("Candidate", Classes, LabelSets)
 
 # In order of preference, for a tie.
-TILTS = (0.5, 0.25, 0.75, 0.0, 1.0)
+TILTS = (0.25, 0.5, 0.0, 0.75, 1.0)
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
 LOG_TEMPERATURES = (-2, 2)
 MOST_LABELS_PER_LABEL = 2  # predicted, for each that was given
@@ -33,7 +33,9 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         tempered = _with_temperature(labels, estimates, actual)
         # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
         tilts = TILTS if metric != "accuracy" else (0.0,)
-        return _best([replace(tempered, tilt=tilt) for tilt in tilts], _applied(tempered, estimates), actual, metric)
+        # The first tilt costs hardly any accuracy. Another must beat it by more than chance: a standard error.
+        tilted, lead = [replace(tempered, tilt=tilt) for tilt in tilts], 0.5 / np.sqrt(len(actual))
+        return _best(tilted, _applied(tempered, estimates), actual, metric, lead)
     if isinstance(labels, LabelSets):
         scaled = _with_scaled_odds(labels, estimates, actual)
         tilts = TILTS if metric == "macro_f1" else (0.0,)
@@ -66,9 +68,12 @@ def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
     return labels.calibrated(torch.from_numpy(estimates)).numpy()
 
 
-def _best(candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str) -> Candidate:
-    """The candidates differ only in how they decide, so they share their probabilities."""
-    return max(candidates, key=lambda labels: labels.scores(actual, labels.decide(probabilities))[metric])
+def _best(
+    candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str, lead: float = 0
+) -> Candidate:
+    """The candidates differ only in how they decide, so they share their probabilities. The first gets a `lead`."""
+    merits = [labels.scores(actual, labels.decide(probabilities))[metric] for labels in candidates]
+    return candidates[int(np.argmax([merits[0] + lead, *merits[1:]]))]
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:

@@ -252,6 +252,8 @@ def _lesson(
         losses=losses,
         validate=validate,
         merit=lambda scores: merit(scores, metric),
+        # About two standard errors. By chance, a few rows often favour an early epoch that is far worse.
+        lead=(float(np.std(train.labels)) if metric == "rmse" else 1) / max(1, len(validation.labels)) ** 0.5,
         refresh=refresh,
         graphable=True,
     )

@@ -62,7 +62,7 @@ def test_muon_orthogonalises_each_gate_by_itself(columns):
     torch.testing.assert_close(singular_values, diagonal.diag_embed(), atol=1e-3, rtol=0)
 
 
-def run(merits=(), scale=1.0, **settings):
+def run(merits=(), scale=1.0, lead=0, **settings):
     """Three one-weight groups, four batches an epoch. Returns each epoch's weights, the last, and the reports."""
     network, history, reports, merits = nn.ParameterList(torch.ones(1) for _ in range(3)), [[1.0] * 3], [], iter(merits)
 
@@ -81,6 +81,7 @@ def run(merits=(), scale=1.0, **settings):
         losses=lambda _: (scale * sum(network).sum(),) * 2,
         validate=validate,
         merit=lambda scores: scores["merit"],
+        lead=lead,
     )
     fit(lesson, Training(learning_rate=0.1, **settings), tiny.CPU, reports.append)
     return history, [weight.item() for weight in network], reports
@@ -142,6 +143,12 @@ def test_a_run_cut_short_still_thaws_every_group():
 def test_the_best_epoch_is_kept():
     history, final, _ = run(merits=[1, 3, 2], epochs=3)
     assert final == history[2] != history[3]
+
+
+def test_the_last_epoch_has_a_lead():
+    for lead, kept in [(0.9, 2), (1.1, 3)]:
+        history, final, _ = run(merits=[1, 3, 2], epochs=3, lead=lead)
+        assert final == history[kept]
 
 
 def test_a_fraction_of_an_epoch_runs_that_share_on_one_schedule():

@@ -48,6 +48,7 @@ class Lesson(Generic[Batch]):
     losses: Callable[[Any], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
     validate: Callable[[], dict[str, float]]  # empty where there is nothing to validate on
     merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
+    lead: float = 0  # of the last epoch's merit over the others'
     pace: Callable[[Batch], float] = lambda _: 1  # scales a batch's learning rate
     refresh: Callable[[], None] = lambda: None  # brings statistics up to date with averaged weights
     carried: Sequence[Tensor] = ()  # what `losses` passes from one batch to the next, in place
@@ -108,7 +109,8 @@ def fit(
         with average.applied(lesson.refresh):
             if scores := validate():
                 meter.report({f"validation_{name}": value for name, value in scores.items()} | average.facts())
-            if not best.scores or lesson.merit(scores) >= lesson.merit(best.scores):
+            lead = lesson.lead if epoch + 1 == len(plan) else 0
+            if not best.scores or lesson.merit(scores) + lead >= lesson.merit(best.scores):
                 best.scores, best.weights = scores, copied_weights(network)
     if best.weights:
         network.load_state_dict(best.weights)
