@@ -8,7 +8,6 @@ import argparse
 import json
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +45,10 @@ def adapt(name: str, size: Size, epochs: float | None, runtime: Runtime, folder:
     train, validation = recipe.split(known_rows(name, source.train), source.task)
     held_out = [validation, known_rows(name, source.test)]
     texts = distinct_texts(train, *(without(known_rows(name, split), held_out) for split in source.unlabeled))
-    starts, settings = recipe.starting_models(None, size), LanguageTuning()
+    starts, settings = recipe.starting_models(None, size), LanguageTuning(epochs="auto" if epochs is None else epochs)
     text, checked = (Documents.encode(part, starts[0].tokenizer) for part in (texts, distinct_texts(validation)))
     for model in starts:
-        model.fit(text, checked, replace(settings, epochs=epochs or settings.epochs), runtime, lambda _: None)
+        model.fit(text, checked, settings, runtime, lambda _: None)
         model.save(folder)
 
 
@@ -75,7 +74,7 @@ def main() -> None:
             if source.unlabeled or options.labels:
                 adapt(name, options.size, options.lm_epochs, runtime, Path(scratch))
                 show(run | {"stage": "language model"}, {})
-                start = {"start": scratch, "lm_epochs": 0}
+                run, start = run | {"shared_lm": True}, {"start": scratch, "lm_epochs": 0}
             for seed in options.seeds:
                 show(run | {"seed": seed}, scores(name, train, random_state=seed, **start))
             for draw in range(3 if options.labels else 0):

@@ -16,9 +16,9 @@ from ulmfit.hardware import Runtime
 from ulmfit.kernels.memory import reusing_memory
 from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, labels_from_config, labels_to_config, learn_labels
 from ulmfit.language_model import LanguageModel
-from ulmfit.metrics import membership, merit
+from ulmfit.metrics import membership, merit, standard_error
 from ulmfit.model_folder import read_weights, reading_model, write_model
-from ulmfit.ngrams import Ngrams, learn_ngrams
+from ulmfit.ngrams import MOST_LABELS, Ngrams, learn_ngrams
 from ulmfit.nn.bpt3c import Ending, Span, read
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout
@@ -134,7 +134,7 @@ class Classifier:
             "metric": self.metric,
             "columns": asdict(self.origin),
         }
-        weights = {f"ngrams.{name}": part for name, part in self.ngrams._asdict().items()} if self.ngrams else {}
+        weights = self.ngrams.tensors() if self.ngrams else {}
         for direction, network in self.networks.items():
             weights |= network.state_dict(prefix=f"{direction}.")
         write_model(folder, KIND, config, weights, self.tokenizer, with_tokenizer=True)
@@ -153,11 +153,10 @@ class Classifier:
                 encoder = Encoder(len(tokenizer), override(Architecture(), architecture, "architecture"))
                 network = networks[direction] = ClassifierNetwork(encoder, head, config["texts"], labels.outputs).eval()
                 network.load_state_dict({name: weights[f"{direction}.{name}"] for name in network.state_dict()})
-            ngrams = (
-                Ngrams(*(weights[f"ngrams.{name}"] for name in Ngrams._fields)) if "ngrams.keys" in weights else None
-            )
             origin = override(Origin(), config["columns"], "columns")
-            return cls(networks, tokenizer, labels, head, config["metric"], origin, ngrams)
+            return cls(
+                networks, tokenizer, labels, head, config["metric"], origin, Ngrams.among(weights, labels.outputs)
+            )
 
 
 def finetune_classifier(
@@ -191,7 +190,7 @@ def finetune_classifier(
     metric = chosen_metric(settings.metric, labels)
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
     estimates, margins = raw.networks_estimates(validation.columns, runtime), None
-    if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers):
+    if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers) and labels.outputs <= MOST_LABELS:
         ngrams = learn_ngrams(train.columns[0], membership(train.labels, labels.numbers), raw.tokenizer)
         margins = ngrams.margins_of(validation.columns[0])
         raw = replace(raw, ngrams=ngrams, labels=with_blend(labels, estimates, margins, validation.labels))
@@ -252,8 +251,8 @@ def _lesson(
         losses=losses,
         validate=validate,
         merit=lambda scores: merit(scores, metric),
-        # About two standard errors. By chance, a few rows often favour an early epoch that is far worse.
-        lead=(float(np.std(train.labels)) if metric == "rmse" else 1) / max(1, len(validation.labels)) ** 0.5,
+        # By chance, a few rows often favour an early epoch that is far worse.
+        lead=lambda scores: 2 * standard_error(scores, metric, len(validation.labels)),
         refresh=refresh,
         graphable=True,
     )

@@ -3,6 +3,7 @@
 scikit-learn and SciPy's statistics are imported where they are used: they would add a second to every prediction.
 """
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,14 @@ def objects(values: Iterable[Any]) -> np.ndarray:
 def merit(scores: Mapping[str, float], metric: str) -> float:
     """Higher is better."""
     return -scores[metric] if metric == "rmse" else scores[metric]
+
+
+def standard_error(scores: Mapping[str, float], metric: str, rows: int) -> float:
+    """Roughly. A score other than RMSE counts as a share of the rows, and a perfect one still leaves some doubt."""
+    if metric == "rmse":
+        return scores[metric] / math.sqrt(2 * rows)
+    share = (abs(scores[metric]) * rows + 2) / (rows + 4)
+    return math.sqrt(share * (1 - share) / rows)
 
 
 def class_scores(actual: np.ndarray, predicted: np.ndarray, positive: str = "") -> dict[str, float]:

@@ -4,7 +4,7 @@ It knows a rare word from one row, and needs no pretraining, so it errs on other
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,15 @@ from torch.nn import functional
 
 from ulmfit.text.batches import Limits, Texts, prediction_batches
 from ulmfit.text.documents import Documents, Integers
+from ulmfit.text.splits import stratified_order
 from ulmfit.text.tokenizer import PAD, Tokenizer
 
+PREFIX = "ngrams."
 PIECES = 2**31  # a piece's key is its id, and a pair's is above every id
 NO_KEY = -1  # the first key, with no weights: it stands for padding, repeats and all that is unknown
-FEWEST_PAIR_ROWS = 2  # pairs from one row alone could be chained to spell it out
-MOST_WEIGHTS = 2**23
+FEWEST_PAIR_TEXTS = 2  # the pairs of one text alone could be chained to spell it out
+MOST_WEIGHTS, MOST_LABELS = 2**23, 1000  # more labels would leave each too few weights
+MOST_ROW_TOKENS = 4096  # to learn from, so that a huge row leaves room for the others
 MOST_TOKENS, MOST_WORK = 10_000_000, 200_000_000  # to learn from; and those tokens times the labels
 SPELLING_COST = 10  # times the work, with runs of characters
 LIMITS = Limits(rows=4096, tokens=2**20, padding=2**14)
@@ -32,30 +35,46 @@ class Ngrams(NamedTuple):
     weights: Tensor  # (keys, outputs)
     bias: Tensor
 
+    @classmethod
+    def among(cls, tensors: Mapping[str, Tensor], outputs: int) -> "Ngrams | None":
+        """From a model's stored tensors. It raises a KeyError or a ValueError where they are damaged."""
+        if not any(name.startswith(PREFIX) for name in tensors):
+            return None
+        found = cls(*(tensors[PREFIX + name] for name in cls._fields))
+        count = len(found.keys)
+        if [part.shape for part in found] != [(count,), (count,), (count, outputs), (outputs,)]:
+            raise ValueError("the n-grams' tensors do not fit together")
+        return found
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {PREFIX + name: part for name, part in self._asdict().items()}
+
     def margins(self, ids: Tensor) -> Tensor:
         """For `ids` of shape (rows, time), padded at the end: above zero for a label that seems to apply."""
         found = _found(self.keys, ids)
         length = self.rarities[found].square().sum(1, keepdim=True).sqrt().clamp(min=1)
+        if torch.onnx.is_in_onnx_export():  # a bag would become a loop, whose weights stay in float32
+            return self.weights[found].sum(1) / length + self.bias
         return functional.embedding_bag(found, self.weights, mode="sum") / length + self.bias
 
     def margins_of(self, documents: Documents) -> Tensor:
         margins = torch.empty(len(documents), len(self.bias))
-        for rows, ids in _batches(documents, np.arange(len(documents))):
+        for rows, ids in _batches(documents, np.arange(len(documents)), documents.lengths()):
             margins[rows] = self.margins(ids)
         return margins
 
 
 def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer) -> Ngrams:
     """`given` is a sparse matrix with a one for each of a row's labels. Of very much text, it takes a sample."""
-    labels, order = given.shape[1], np.random.default_rng(0).permutation(len(documents))
-    most_tokens = min(MOST_TOKENS, MOST_WORK // labels)
-    sample = order[: np.searchsorted(documents.lengths()[order].cumsum(), most_tokens) + 1]
-    rows, keys, present = _presence(documents, sample, MOST_WEIGHTS // labels)
+    labels, order = given.shape[1], stratified_order(np.ravel(given.argmax(1)), seed=0)
+    lengths, most_tokens = documents.lengths().clip(max=MOST_ROW_TOKENS), min(MOST_TOKENS, MOST_WORK // labels)
+    sample = order[: np.searchsorted(lengths[order].cumsum(), most_tokens) + 1]
+    rows, keys, present = _presence(_batches(documents, sample, lengths[sample]), MOST_WEIGHTS // labels)
     rarities = _rarities(present) * (keys != NO_KEY)
     shares = sparse.diags_array(1 / np.sqrt(present @ rarities**2).clip(min=1)) @ present
     # What each key stands for in training. That is linear, so the stored weights are by key alone.
     meanings = sparse.diags_array(rarities, format="csr")
-    if len(documents.ids) * SPELLING_COST <= most_tokens:
+    if lengths.sum() * SPELLING_COST <= most_tokens:
         meanings = sparse.hstack([meanings, _spellings(keys, shares, tokenizer)], format="csr")
     features, given = shares @ meanings, given[rows].tocsc()
     weights, bias = torch.empty(len(keys), labels), torch.empty(labels)
@@ -100,22 +119,22 @@ def _typical_length(features: Any) -> float:
     return float(np.sqrt(np.square(features.data).sum() / features.shape[0])) or 1
 
 
-def _presence(documents: Documents, sample: Integers, most: int) -> tuple[Integers, Integers, Any]:
+def _presence(texts: Iterable[tuple[Integers, Tensor]], most: int) -> tuple[Integers, Integers, Any]:
     """The rows in another order, the commonest keys, and a sparse matrix with a one for each of a row's keys."""
-    batches = [(rows, _distinct(_keys(ids), NO_KEY).numpy()) for rows, ids in _batches(documents, sample)]
+    batches = [(rows, _distinct(_keys(ids), NO_KEY).numpy()) for rows, ids in texts]
     keys, columns = np.unique(
         np.concatenate([[NO_KEY], *(each[each != NO_KEY] for _, each in batches)]), return_inverse=True
     )
     ends = np.concatenate([[0], *((each != NO_KEY).sum(1) for _, each in batches)]).cumsum()
     present = sparse.csr_array((np.ones(ends[-1]), columns[1:].astype(np.int32), ends.astype(np.int32)))
-    counts = np.bincount(columns)
-    usable = np.flatnonzero((keys < PIECES) | (counts >= FEWEST_PAIR_ROWS))
+    signatures = present @ np.random.default_rng(0).random(len(keys))
+    counts = present[np.unique(signatures, return_index=True)[1]].count_nonzero(0)
+    usable = np.flatnonzero((keys < PIECES) | (counts >= FEWEST_PAIR_TEXTS))
     kept = np.union1d(0, usable[np.argsort(-counts[usable], kind="stable")[:most]])
     return np.concatenate([rows for rows, _ in batches]), keys[kept], present[:, kept]
 
 
-def _batches(documents: Documents, chosen: Integers) -> Iterator[tuple[Integers, Tensor]]:
-    lengths = documents.lengths()[chosen]
+def _batches(documents: Documents, chosen: Integers, lengths: Integers) -> Iterator[tuple[Integers, Tensor]]:
     for batch in prediction_batches(lengths[:, None], lengths.max(initial=0), LIMITS):
         yield chosen[batch], Texts(documents, chosen[batch], "forward").span(0, lengths[batch].max()).T
 

@@ -9,7 +9,7 @@ import torch
 from tests import tiny
 from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
 from ulmfit.errors import UserError
-from ulmfit.metrics import class_scores, number_scores
+from ulmfit.metrics import class_scores, number_scores, objects, standard_error
 from ulmfit.nn.classifier_network import Head
 
 SETTINGS = ClassifierTuning(epochs=8, batch_size=16, learning_rate=0.01, ngrams=False)  # they would hide faults
@@ -56,6 +56,12 @@ def test_it_learns_numbers_on_any_scale():
     prices = {"fruit": 50_000.0, "tool": 90_000.0}
     model = trained(Examples([tiny.documents(TEXTS)], np.array([prices[label] for label in LABELS])), "regression")
     assert np.median(abs(model.predict([NEW_TEXTS], tiny.CPU) - [prices[label] for label in NEW_LABELS])) < 6000
+
+
+def test_it_learns_several_labels():
+    sets = [[label, "worn"] if "old" in text else [label] for text, label in zip(TEXTS, LABELS, strict=True)]
+    model = trained(Examples([tiny.documents(TEXTS)], objects(sets)), "multi", settings=replace(SETTINGS, epochs=16))
+    assert model.labels.scores(objects(sets), model.predict([TEXTS], tiny.CPU))["accuracy"] > 0.9
 
 
 def test_it_learns_to_compare_pairs(pair_model):
@@ -133,6 +139,13 @@ def test_scores_by_their_definitions():
         {"pearson": 8 / 76**0.5, "spearman": 1, "rmse": 12**0.5}
     )
     assert number_scores(np.array([1.0, 2]), np.array([1.0, 1]))["pearson"] == 0
+
+
+def test_standard_errors_are_near_those_of_samples():
+    chance = np.random.default_rng(0)
+    accuracies, errors = chance.binomial(1000, 0.98, 2000) / 1000, chance.normal(0, 3, (2000, 100)).std(1)
+    assert standard_error({"accuracy": 0.98}, "accuracy", 1000) == pytest.approx(accuracies.std(), rel=0.1)
+    assert standard_error({"rmse": 3}, "rmse", 100) == pytest.approx(errors.std(), rel=0.1)
 
 
 ENGINE_ALONE = """

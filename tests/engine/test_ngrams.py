@@ -7,14 +7,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 
 from tests import tiny
-from ulmfit import ngrams
+from ulmfit import UserError, ngrams
 from ulmfit.calibration import with_blend
 from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
 from ulmfit.labels import learn_labels
 from ulmfit.metrics import membership, objects
-from ulmfit.ngrams import NO_KEY, PIECES, learn_ngrams
+from ulmfit.model_folder import WEIGHTS, read_weights
+from ulmfit.ngrams import NO_KEY, PIECES, Ngrams, learn_ngrams
 from ulmfit.pretrained import shipped
 from ulmfit.text.documents import Documents
 from ulmfit.text.tokenizer import Tokenizer
@@ -41,8 +43,8 @@ def trained(task, train, settings=UNTRAINED):
 @given(some_texts, some_texts)
 def test_margins_count_each_known_key_once(texts, new_texts):
     model = learnt(texts, (LABELS * len(texts))[: len(texts)])
-    uses = Counter(key for text in texts for key in keys_in(text))
-    # A pair that only one row holds is not stored.
+    uses = Counter(key for keys in {frozenset(keys_in(text)) for text in texts} for key in keys)
+    # A pair that only one text holds is not stored.
     assert model.keys.tolist() == [NO_KEY, *sorted(key for key in uses if key < PIECES or uses[key] > 1)]
     for text, margins in zip(new_texts, model.margins_of(tiny.documents(new_texts)), strict=True):
         held = torch.isin(model.keys, torch.tensor(list(keys_in(text))))
@@ -50,8 +52,8 @@ def test_margins_count_each_known_key_once(texts, new_texts):
 
 
 def test_the_order_of_two_words_counts():
-    texts = ["old saw", "saw old"] * 5
-    assert learnt(texts, LABELS[:10]).margins_of(tiny.documents(texts[:2])).argmax(1).tolist() == [0, 1]
+    texts = [f"{words} {more}" for more in tiny.FILLERS for words in ("old saw", "saw old")]
+    assert learnt(texts, LABELS[:12]).margins_of(tiny.documents(texts[:2])).argmax(1).tolist() == [0, 1]
 
 
 def test_with_little_text_like_pieces_learn_together():
@@ -68,6 +70,28 @@ def test_size_and_work_are_bounded(monkeypatch):
     assert learnt(TEXTS, LABELS).weights.shape == (11, 2)
     monkeypatch.setattr(ngrams, "MOST_TOKENS", 1)
     assert sorted(learnt(TEXTS, LABELS).bias.tolist()) == [-1, 1]  # it met one row
+    monkeypatch.setattr("ulmfit.classifier.MOST_LABELS", 1)
+    assert trained("single", tiny.examples(LABELS, TEXTS)).ngrams is None
+
+
+def test_a_sample_has_room_for_every_class_beside_a_huge_row(monkeypatch):
+    monkeypatch.setattr(ngrams, "MOST_TOKENS", ngrams.MOST_ROW_TOKENS + 500)
+    texts, labels = ["the old one " * 10_000, "apple", *["saw"] * 5000], ["huge", "fruit", *["tool"] * 5000]
+    given = membership(labels, {"huge": 0, "fruit": 1, "tool": 2})
+    model = learn_ngrams(tiny.documents(texts), given, tiny.tokenizer())
+    assert model.margins_of(tiny.documents(texts[:3])).argmax(1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", Ngrams._fields)
+def test_damaged_tensors_are_refused(name, tmp_path):
+    trained("single", tiny.examples(LABELS, TEXTS)).save(tmp_path / "model")
+    tensors = read_weights(tmp_path / "model")
+    whole = tensors.pop(f"ngrams.{name}")
+    for damaged in (tensors, tensors | {f"ngrams.{name}": whole[1:]}):
+        save_file(damaged, tmp_path / "damaged")
+        (tmp_path / "damaged").replace(tmp_path / "model" / WEIGHTS)
+        with pytest.raises(UserError, match="not a whole model"):
+            Classifier.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize("task", ["single", "multi"])

@@ -81,7 +81,7 @@ def run(merits=(), scale=1.0, lead=0, **settings):
         losses=lambda _: (scale * sum(network).sum(),) * 2,
         validate=validate,
         merit=lambda scores: scores["merit"],
-        lead=lead,
+        lead=lambda _: lead,
     )
     fit(lesson, Training(learning_rate=0.1, **settings), tiny.CPU, reports.append)
     return history, [weight.item() for weight in network], reports

@@ -48,7 +48,7 @@ class Lesson(Generic[Batch]):
     losses: Callable[[Any], tuple[Tensor, Tensor]]  # the loss to report, and the objective with its penalties
     validate: Callable[[], dict[str, float]]  # empty where there is nothing to validate on
     merit: Callable[[dict[str, float]], float]  # of a validation; the epoch with the highest is kept
-    lead: float = 0  # of the last epoch's merit over the others'
+    lead: Callable[[dict[str, float]], float] = lambda _: 0  # what the last epoch's merit may lack of this best one
     pace: Callable[[Batch], float] = lambda _: 1  # scales a batch's learning rate
     refresh: Callable[[], None] = lambda: None  # brings statistics up to date with averaged weights
     carried: Sequence[Tensor] = ()  # what `losses` passes from one batch to the next, in place
@@ -63,7 +63,7 @@ def fit(
     listener: Listener,
     checkpoints: Checkpoints | None = None,
 ) -> dict[str, float]:
-    """Trains `lesson.network` in place, keeps its best epoch's weights, and returns that epoch's validation."""
+    """Trains `lesson.network` in place, keeps the chosen epoch's weights, and returns that epoch's validation."""
 
     def batches(epoch: int) -> Epoch[Any]:
         return lesson.batches(np.random.default_rng([settings.seed, epoch]))
@@ -109,7 +109,7 @@ def fit(
         with average.applied(lesson.refresh):
             if scores := validate():
                 meter.report({f"validation_{name}": value for name, value in scores.items()} | average.facts())
-            lead = lesson.lead if epoch + 1 == len(plan) else 0
+            lead = lesson.lead(best.scores) if best.scores and epoch + 1 == len(plan) else 0
             if not best.scores or lesson.merit(scores) + lead >= lesson.merit(best.scores):
                 best.scores, best.weights = scores, copied_weights(network)
     if best.weights:
