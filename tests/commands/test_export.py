@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_c
 from ulmfit.files import read_json
 from ulmfit.language_model import LanguageModel
 from ulmfit.nn.classifier_network import Head
-from ulmfit.text.documents import Documents
+from ulmfit.text.documents import Direction, Documents
 from ulmfit.text.tokenizer import TokenizerTraining, train_tokenizer
 
 LINES = re.search(r"```python\n(import json.*?)```", (CHECKOUT / "docs/deploy.md").read_text(), re.S)[1]
@@ -65,8 +66,8 @@ def test_it_holds_adaptive_embeddings_and_the_last_state_and_refuses_words(tmp_p
     for unit in ("subword", "word"):
         tokenizer = train_tokenizer(texts, TokenizerTraining(unit=unit, vocabulary_size=400))
         train = Examples([Documents.encode(texts, tokenizer)], np.array(labels, object))
-        start = LanguageModel.random(tokenizer, "forward", adaptive, 0, train.columns[0])
-        finetune_classifier([start], "single", train, train, settings, tiny.CPU, tiny.ignore).save(tmp_path / unit)
+        starts = [LanguageModel.random(tokenizer, way, adaptive, 0, train.columns[0]) for way in get_args(Direction)]
+        finetune_classifier(starts, "single", train, train, settings, tiny.CPU, tiny.ignore).save(tmp_path / unit)
     expected = Classifier.load(tmp_path / "subword").estimates_for([texts], tiny.CPU)
     assert expected.std() > 0.3
     np.testing.assert_allclose(exported(tmp_path / "subword", tmp_path, texts), expected, atol=0.06)

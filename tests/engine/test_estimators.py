@@ -15,7 +15,9 @@ NEW_TEXTS, NEW_LABELS = tiny.rows(40, seed=1)
 
 @pytest.fixture(scope="module")
 def quick(tiny_start):
-    return {"start": tiny_start, "directions": ["forward"], "learning_rate": 0.01, "epochs": 10, "lm_epochs": 0.2}
+    tuning = {"learning_rate": 0.01, "epochs": 10, "lm_epochs": 0.2}
+    # The n-grams would hide a network that learnt nothing.
+    return {"start": tiny_start, "directions": ["forward"], "settings": {"finetune_classifier.ngrams": False}, **tuning}
 
 
 def tags(texts):
@@ -36,7 +38,7 @@ def test_labels_come_back_as_given_also_after_saving(quick, tmp_path, values):
 
 
 def test_scikit_learn_clones_validates_and_searches(quick):
-    model = TextClassifier(**quick, settings={"finetune_classifier.ngrams": False})
+    model = TextClassifier(**quick)
     assert clone(model).get_params() == model.get_params()
     assert cross_val_score(model, TEXTS, LABELS, cv=2, scoring="roc_auc", error_score="raise").min() > 0.9
     search = GridSearchCV(model, {"epochs": np.array([0, 10])}, cv=2, error_score="raise").fit(pd.Series(TEXTS), LABELS)

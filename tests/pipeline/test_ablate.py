@@ -159,6 +159,7 @@ def test_the_techniques_work_through_the_whole_dag(tmp_path, tiny_start):
         "pretrain.architecture={embedding: adaptive, softmax: adaptive, cutoffs: [4, 9], shrink: 2}",
         "finetune_lm={schedule: cosine, unfreezing: chain_thaw, averaging: {kind: snapshots}}",
         "finetune_classifier={learning_rate: 0.02, dropout: {variational: false}, averaging: {kind: ema, decay: 0.9}}",
+        "finetune_classifier.ngrams=false",
     ]
     options = ["--data", tmp_path / "rows.csv", "--corpus", tmp_path / "corpus.txt", "--from", tiny_start]
     folder = init(tmp_path / "ws", *options, settings=settings)

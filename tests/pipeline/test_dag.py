@@ -31,6 +31,7 @@ SETTINGS = [
     "pretrain.epochs=0.2",
     "finetune_classifier.epochs=10",
     "finetune_classifier.learning_rate=0.01",
+    "finetune_classifier.ngrams=false",
     "directions=[forward]",
 ]
 

@@ -82,7 +82,7 @@ def test_a_worse_model_is_registered_once_but_only_the_user_can_promote_it(works
         return json.loads(printed.stdout)["accuracy"]
 
     good = read_json(workspace / "metrics/my-tickets.json")["accuracy"]
-    edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=0))
+    edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=0, ngrams=False))
     assert "Not up to date" in command(workspace, "ulmfit", "promote", fails=True)
     assert "version 2 is registered, but is not the champion" in command(workspace, "ulmfit", "run")
     assert "version 2 is registered, but is not" in ulmfit("promote").stderr
@@ -90,7 +90,7 @@ def test_a_worse_model_is_registered_once_but_only_the_user_can_promote_it(works
     ulmfit("promote", "my-tickets")
     assert champion_accuracy() == read_json(workspace / "metrics/my-tickets.json")["accuracy"] < good
 
-    edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=12))
+    edit_params(workspace, lambda params: params["finetune_classifier"].update(epochs=12, ngrams=True))
     repro(workspace)
     assert "version 3 is registered, and is the champion" in ulmfit("promote").stderr
     ulmfit("promote", "my-tickets", "--version", 1)

@@ -41,6 +41,7 @@ def night(home, tiny_start, tmp_path):
         tables, facts = read_target(Source(path=str(tmp_path / "rows.csv"), test_share=test_share))
         Prepared(PREPARED / target).write(tables, facts)
         settings = {"finetune_lm.epochs": 0, "finetune_classifier.learning_rate": 0.01, "hardware.threads": 1}
+        settings["finetune_classifier.ngrams"] = False  # so that a model with no epochs is a bad one
         model = TextClassifier(start=tiny_start, epochs=epochs, settings=settings)
         model.fit(tables["train"]["text0"].tolist(), tables["train"]["label"].tolist()).save(MODELS / target)
         return consider(home, Params(promotion=Promotion(**promotion)), target, asked=asked)

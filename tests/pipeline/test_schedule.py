@@ -26,7 +26,7 @@ def folder(tmp_path_factory, tiny_start):
     hook = json.dumps(f'{sys.executable} -c "{NOTE_VERSION}"')
     settings = [
         "directions=[forward]",
-        "finetune_classifier={epochs: 6, learning_rate: 0.01}",
+        "finetune_classifier={epochs: 6, learning_rate: 0.01, ngrams: false}",
         f"promotion.command={hook}",
     ]
     return init(folder, "--data", folder / "rows.csv", "--from", tiny_start, settings=settings)
