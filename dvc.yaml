@@ -173,6 +173,7 @@ stages:
         - tasks/data/stored.py
         - ulmfit/calibration.py
         - ulmfit/classifier.py
+        - ulmfit/classifier_tuning.py
         - ulmfit/columns.py
         - ulmfit/hardware.py
         - ulmfit/team.py

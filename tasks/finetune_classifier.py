@@ -6,7 +6,7 @@ from tasks.data.stored import Prepared
 from tasks.layout import ENCODED, LANGUAGE_MODELS, METRICS, MODELS, PREPARED
 from tasks.stage import Stage
 from tasks.tracking import track_training
-from ulmfit.classifier import ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.columns import Origin
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageModel

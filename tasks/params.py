@@ -14,7 +14,7 @@ from tasks.pretrain import Pretrain
 from tasks.promotion import Promotion
 from tasks.stage import look_up
 from tasks.tokenize import Tokenize
-from ulmfit.classifier import ClassifierTuning
+from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
 from ulmfit.labels import require_suitable

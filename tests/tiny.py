@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ulmfit.classifier import Examples
+from ulmfit.classifier_tuning import Examples
 from ulmfit.hardware import Runtime
 from ulmfit.language_model import LanguageModel
 from ulmfit.nn.encoder import Architecture

@@ -72,7 +72,7 @@ def _best(
     candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str, lead: float = 0
 ) -> Candidate:
     """The candidates differ only in how they decide, so they share their probabilities. The first gets a `lead`."""
-    merits = [labels.scores(actual, labels.decide(probabilities))[metric] for labels in candidates]
+    merits: list[float] = [labels.scores(actual, labels.decide(probabilities))[metric] for labels in candidates]
     return candidates[int(np.argmax([merits[0] + lead, *merits[1:]]))]
 
 

@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ulmfit.arrays import class_labels, label_column, number_labels, text_names, text_rows
-from ulmfit.classifier import Classifier, ClassifierTuning
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import this_machine

@@ -53,7 +53,8 @@ class Ngrams(NamedTuple):
         """For `ids` of shape (rows, time), padded at the end: above zero for a label that seems to apply."""
         found = _found(self.keys, ids)
         length = self.rarities[found].square().sum(1, keepdim=True).sqrt().clamp(min=1)
-        if torch.onnx.is_in_onnx_export():  # a bag would become a loop, whose weights stay in float32
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            # In the export a bag would become a loop, whose weights stay in float32.
             return self.weights[found].sum(1) / length + self.bias
         return functional.embedding_bag(found, self.weights, mode="sum") / length + self.bias
 
@@ -121,12 +122,13 @@ def _typical_length(features: Any) -> float:
 
 def _presence(texts: Iterable[tuple[Integers, Tensor]], most: int) -> tuple[Integers, Integers, Any]:
     """The rows in another order, the commonest keys, and a sparse matrix with a one for each of a row's keys."""
-    batches = [(rows, _distinct(_keys(ids), NO_KEY).numpy()) for rows, ids in texts]
+    batches = [(rows, _keys(ids).numpy()) for rows, ids in texts]
     keys, columns = np.unique(
         np.concatenate([[NO_KEY], *(each[each != NO_KEY] for _, each in batches)]), return_inverse=True
     )
     ends = np.concatenate([[0], *((each != NO_KEY).sum(1) for _, each in batches)]).cumsum()
     present = sparse.csr_array((np.ones(ends[-1]), columns[1:].astype(np.int32), ends.astype(np.int32)))
+    # A row that repeats another has the same signature, and counts once.
     signatures = present @ np.random.default_rng(0).random(len(keys))
     counts = present[np.unique(signatures, return_index=True)[1]].count_nonzero(0)
     usable = np.flatnonzero((keys < PIECES) | (counts >= FEWEST_PAIR_TEXTS))
@@ -140,18 +142,15 @@ def _batches(documents: Documents, chosen: Integers, lengths: Integers) -> Itera
 
 
 def _keys(ids: Tensor) -> Tensor:
+    """Each row's keys, once each."""
     pairs = (ids[:, :-1] + 1) * PIECES + ids[:, 1:]
-    return torch.where(torch.cat([ids, ids[:, 1:]], 1) == PAD, NO_KEY, torch.cat([ids, pairs], 1))
-
-
-def _distinct(values: Tensor, filler: int) -> Tensor:
-    ordered = values.sort(1).values
-    return torch.cat([ordered[:, :1], torch.where(ordered[:, 1:] == ordered[:, :-1], filler, ordered[:, 1:])], 1)
+    keys = torch.where(torch.cat([ids, ids[:, 1:]], 1) == PAD, NO_KEY, torch.cat([ids, pairs], 1)).sort(1).values
+    return torch.cat([keys[:, :1], torch.where(keys[:, 1:] == keys[:, :-1], NO_KEY, keys[:, 1:])], 1)
 
 
 def _found(known: Tensor, ids: Tensor) -> Tensor:
     """The places of each row's keys among the `known`. The search is written out, because ONNX has none."""
-    keys, count = _distinct(_keys(ids), NO_KEY), len(known)
+    keys, count = _keys(ids), len(known)
     places = torch.zeros_like(keys)
     for bit in reversed(range(count.bit_length())):
         further = (places + 2**bit).clamp(max=count - 1)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import pandas as pd
 
-from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.speed.work import HEAD_WIDTH, SPAN, WINDOW, WORDS, Rows, tokenizer
-from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.export import GRAPH, export
 from ulmfit.hardware import Runtime
 from ulmfit.language_model import LanguageModel, LanguageTuning

@@ -15,7 +15,8 @@ from tests import tiny
 from tests.commands.conftest import ulmfit
 from tests.pipeline.workspaces import CHECKOUT
 from ulmfit import TextClassifier, UserError
-from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.files import read_json
 from ulmfit.language_model import LanguageModel
 from ulmfit.nn.classifier_network import Head

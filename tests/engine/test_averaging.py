@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from tests import tiny
-from ulmfit.classifier import ClassifierTuning, finetune_classifier
+from ulmfit.classifier_tuning import ClassifierTuning, finetune_classifier
 from ulmfit.errors import UserError
 from ulmfit.language_model import LanguageTuning
 from ulmfit.nn.bpt3c import Span, read

@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from ulmfit.calibration import calibrate
-from ulmfit.classifier import ClassifierTuning
+from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.labels import chosen_metric, learn_labels
 from ulmfit.metrics import Reliability, Tally, objects, set_scores, share_right
 from ulmfit.text.splits import Validation

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from tests import tiny
-from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.errors import UserError
 from ulmfit.metrics import class_scores, number_scores, objects, standard_error
 from ulmfit.nn.classifier_network import Head
@@ -154,7 +155,7 @@ sys.modules.update(dict.fromkeys(["dvc", "prefect", "mlflow", "datasets", "pydan
 import benchmarks.accuracy, benchmarks.imdb_time, benchmarks.word_perplexity
 import benchmarks.speed.ours, benchmarks.pretraining, benchmarks.wikitext, tests.gpu.test_cuda
 from tests import tiny
-from ulmfit.classifier import ClassifierTuning, finetune_classifier
+from ulmfit.classifier_tuning import ClassifierTuning, finetune_classifier
 texts, labels = tiny.rows(8)
 rows = tiny.examples(labels, texts)
 model = finetune_classifier([tiny.language_model()], "single", rows, rows, ClassifierTuning(), tiny.CPU, tiny.ignore)

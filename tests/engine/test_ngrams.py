@@ -12,7 +12,8 @@ from safetensors.torch import save_file
 from tests import tiny
 from ulmfit import UserError, ngrams
 from ulmfit.calibration import with_blend
-from ulmfit.classifier import Classifier, ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.labels import learn_labels
 from ulmfit.metrics import membership, objects
 from ulmfit.model_folder import WEIGHTS, read_weights
@@ -70,7 +71,7 @@ def test_size_and_work_are_bounded(monkeypatch):
     assert learnt(TEXTS, LABELS).weights.shape == (11, 2)
     monkeypatch.setattr(ngrams, "MOST_TOKENS", 1)
     assert sorted(learnt(TEXTS, LABELS).bias.tolist()) == [-1, 1]  # it met one row
-    monkeypatch.setattr("ulmfit.classifier.MOST_LABELS", 1)
+    monkeypatch.setattr("ulmfit.classifier_tuning.MOST_LABELS", 1)
     assert trained("single", tiny.examples(LABELS, TEXTS)).ngrams is None
 
 

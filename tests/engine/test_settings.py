@@ -1,6 +1,6 @@
 import pytest
 
-from ulmfit.classifier import ClassifierTuning
+from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
 from ulmfit.language_model import LanguageTuning

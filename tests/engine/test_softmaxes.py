@@ -9,7 +9,8 @@ import torch
 from torch.nn import functional
 
 from tests import tiny
-from ulmfit.classifier import Classifier, ClassifierTuning, finetune_classifier
+from ulmfit.classifier import Classifier
+from ulmfit.classifier_tuning import ClassifierTuning, finetune_classifier
 from ulmfit.errors import UserError
 from ulmfit.generation import continuation
 from ulmfit.language_model import LanguageModel, Pretraining, unigram_loss

@@ -10,7 +10,7 @@ import torch
 
 from tests import tiny
 from tests.kernel_checks import TOLERANCE, loss_error, lstm_error, worst_error
-from ulmfit.classifier import ClassifierTuning, finetune_classifier
+from ulmfit.classifier_tuning import ClassifierTuning, finetune_classifier
 from ulmfit.explanation import explain
 from ulmfit.hardware import Hardware
 from ulmfit.kernels.graph import GraphedStep

@@ -33,7 +33,7 @@ PLUMBING = {
     "ulmfit.files",
     "ulmfit.settings",
 }
-IMPORTED_BUT_NOT_RUN = {"evaluate": ("ulmfit.language_model", "ulmfit.training"), "glue": ("ulmfit.",)}
+IMPORTED_BUT_NOT_RUN = {"evaluate": ("ulmfit.training",), "glue": ("ulmfit.",)}
 
 
 @pytest.mark.parametrize("kind", [kind for kind in STAGES if kind != "check"])

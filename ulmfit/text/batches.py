@@ -1,6 +1,7 @@
 """A classifier's batches: texts of like length, within a budget of tokens."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,11 @@ class Limits(NamedTuple):
     rows: int
     tokens: int  # with padding; a longer row stands alone
     padding: int  # about what starting another batch costs, in tokens
+
+
+def column_lengths(columns: Sequence[Documents]) -> Integers:
+    """Of shape (rows, texts in a row)."""
+    return np.stack([column.lengths() for column in columns], axis=1)
 
 
 def prediction_batches(lengths: Integers, span: int, limits: Limits) -> list[Integers]:
