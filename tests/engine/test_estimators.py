@@ -38,7 +38,7 @@ def test_labels_come_back_as_given_also_after_saving(quick, tmp_path, values):
 
 
 def test_scikit_learn_clones_validates_and_searches(quick):
-    model = TextClassifier(**quick)
+    model = TextClassifier(**quick | {"settings": quick["settings"] | {"finetune_classifier.head.width": 32}})
     assert clone(model).get_params() == model.get_params()
     assert cross_val_score(model, TEXTS, LABELS, cv=2, scoring="roc_auc", error_score="raise").min() > 0.9
     search = GridSearchCV(model, {"epochs": np.array([0, 10])}, cv=2, error_score="raise").fit(pd.Series(TEXTS), LABELS)
