@@ -3,7 +3,6 @@
 import torch
 
 from ulmfit.language_model import LanguageModel
-from ulmfit.nn.dropout import NO_DROPOUT
 from ulmfit.text.tokenizer import END, PAD, START, UNKNOWN
 
 NUCLEUS = 0.95  # the long tail of unlikely pieces is never drawn
@@ -15,7 +14,7 @@ def continuation(model: LanguageModel, prompt: str, tokens: int, temperature: fl
     network, given = model.network, model.tokenizer.encode([prompt])[0]
     chance = torch.Generator()
     chance.seed() if seed is None else chance.manual_seed(seed)
-    draw, state, unread, ids = network.draw(1, NO_DROPOUT, torch.float32), network.zero_state(1), given, list(given)
+    draw, state, unread, ids = network.draw_for_inference(torch.float32), network.zero_state(1), given, list(given)
     never = [UNKNOWN, PAD] if model.tokenizer.words else [UNKNOWN, PAD, END]  # among words, END ends a line
     for step in range(tokens):
         depths, state = network(torch.tensor(unread)[:, None], state, draw)
