@@ -4,11 +4,13 @@ from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 
 from tests import tiny
 from ulmfit.kernels import wavefront
 from ulmfit.kernels.graph import rounded_length
+from ulmfit.nn import bpt3c
 from ulmfit.nn.bpt3c import Span, read, read_beginning, read_ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head, LinearBlock
 from ulmfit.nn.dropout import Dropout
@@ -36,6 +38,23 @@ def test_more_padding_changes_nothing():
     padded = read_ending(encoder, read_beginning(encoder, TEXTS, draw, span, steps=24), draw)
     assert len(padded.real) == 24
     torch.testing.assert_close(pooled(padded), pooled(read(encoder, TEXTS, draw, span)))
+
+
+@pytest.mark.parametrize("top_only", [False, True])
+def test_packing_changes_no_mask_output_or_gradient(monkeypatch, top_only):
+    encoder, span, results = tiny.language_model().network, Span.for_gradients(20), []
+    texts = Texts(tiny.documents([" ".join(tiny.rows(count)[0]) for count in range(11)]), np.arange(11), "forward")
+    for packed in (False, True):
+        monkeypatch.setattr(bpt3c, "suits_packing", lambda *_, packed=packed: packed)
+        torch.manual_seed(0)
+        draw = encoder.draw(11, Dropout(), torch.float32)
+        ending = read_beginning(encoder, texts, draw, span, steps=24)
+        reading = read_ending(encoder, ending, draw, top_only=top_only)
+        assert (len(reading.real) < 24) == packed
+        found = [pooled(reading), *(depth[reading.real] for depth in reading.depths)]
+        total = sum(part.square().sum() for part in found)
+        results.append([*found, *torch.autograd.grad(total, [encoder.embedding, *encoder.gate_matrices()])])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
 def test_a_long_texts_beginning_and_ending_have_the_same_masks():

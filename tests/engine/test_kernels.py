@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tests.kernel_checks import IGNORED, TOLERANCE, loss_error, lstm_error
 from ulmfit.kernels import loss, torch_cells
-from ulmfit.kernels.lstm import ROWS_STEP, WIDE, Packing, State, Weights, library_lstm, lstm, stepwise_lstm
+from ulmfit.kernels.lstm import WIDE, State, Weights, library_lstm, lstm, packed_lstm, stepwise_lstm
+from ulmfit.kernels.packing import ROWS_STEP, Packing
 
 IMPLEMENTATIONS = {"onednn": library_lstm, "stepwise": functools.partial(stepwise_lstm, cells=torch_cells)}
 
@@ -45,9 +46,10 @@ def test_packing_changes_no_real_output_and_no_gradient(lengths):
     rows, real = len(lengths), torch.arange(max(lengths))[:, None] < torch.tensor(lengths)
     shapes = [(max(lengths), rows, 5), (64, 5), (64, 16), (64,), (rows, 16), (rows, 16)]
     inputs, *others = leaves = [torch.randn(shape).mul_(0.5).requires_grad_() for shape in shapes]
-    arguments, packing = (inputs, Weights(*others[:3]), State(*others[3:])), Packing.of(np.array(lengths))
+    weights, state, packing = Weights(*others[:3]), State(*others[3:]), Packing.of(np.array(lengths))
+    packed = packed_lstm(packing.packed(inputs), weights, State(*(part[packing.rows] for part in state)), packing.sizes)
     results = []
-    for outputs, _ in [library_lstm(*arguments), stepwise_lstm(*arguments, torch_cells, packing)]:
+    for outputs in [library_lstm(inputs, weights, state)[0], packing.padded(packed)]:
         results.append([outputs[real], *torch.autograd.grad(outputs[real].square().sum(), leaves)])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
     assert sum(packing.sizes) < sum(lengths) + ROWS_STEP * max(lengths)

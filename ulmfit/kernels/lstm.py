@@ -3,7 +3,6 @@
 import warnings
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +13,6 @@ from ulmfit.kernels.stepwise import Cells, StepwiseLayer
 
 WIDE, NARROW, MANY_ROWS = 768, 256, 24
 LSTM_MODE = 2  # oneDNN's
-ROWS_STEP = 4  # oneDNN compiles a kernel for each number of rows
 
 
 class Weights(NamedTuple):
@@ -39,56 +37,33 @@ class State(NamedTuple):
     cell: Tensor
 
 
-class Packing(NamedTuple):
-    """Where the tokens lie that are worth computing, in a batch that is padded at its end."""
-
-    rows: Tensor  # from the longest to the shortest
-    sizes: list[int]  # how many of them each step takes
-    places: Tensor  # of those tokens, step by step, in the flattened (time, rows)
-
-    @classmethod
-    def of(cls, lengths: np.ndarray) -> "Packing":
-        rows, times = np.argsort(-lengths, kind="stable"), np.arange(lengths.max())[:, None]
-        sizes = (np.ceil((lengths > times).sum(1) / ROWS_STEP).astype(int) * ROWS_STEP).clip(max=len(rows))
-        places = (times * len(rows) + rows)[np.arange(len(rows)) < sizes[:, None]]
-        return cls(torch.from_numpy(rows), sizes.tolist(), torch.from_numpy(places))
-
-
-def lstm(inputs: Tensor, weights: Weights, state: State, packing: Packing | None = None) -> tuple[Tensor, State]:
-    """One layer over `inputs` of shape (time, rows, width), computed in their dtype, which `weights` share.
-
-    With a `packing`, the outputs at padding and the final state may be anything finite.
-    """
+def lstm(inputs: Tensor, weights: Weights, state: State) -> tuple[Tensor, State]:
+    """One layer over `inputs` of shape (time, rows, width), computed in their dtype, which `weights` share."""
     if in_graphed_step() and suits_triton(inputs):
         from ulmfit.kernels import triton_cells
 
         return stepwise_lstm(inputs, weights, state, triton_cells)
     learning = torch.is_grad_enabled() and (inputs.requires_grad or weights.recurrent.requires_grad)
-    if (
-        learning
-        and inputs.is_cpu
-        and _suits_steps(inputs.shape[1], max(weights.input.shape[1], state.hidden.shape[1]), packing)
-    ):
-        return stepwise_lstm(inputs, weights, state, torch_cells, packing)
+    if learning and inputs.is_cpu and max(weights.input.shape[1], state.hidden.shape[1]) >= WIDE:
+        return stepwise_lstm(inputs, weights, state, torch_cells)
     return library_lstm(inputs, weights, state)
 
 
-def _suits_steps(rows: int, width: int, packing: Packing | None) -> bool:
-    """On a CPU, oneDNN's whole-layer backward pass is half as fast as ours in wide layers. In others it is a little
-    faster, but computes the padding, which outweighs that once a step has enough rows to hide Python's cost."""
-    return width >= WIDE or (packing is not None and width >= NARROW and rows >= MANY_ROWS)
+def suits_packing(rows: int, width: int) -> bool:
+    """For training on a CPU. oneDNN's whole-layer backward pass is half as fast as ours in wide layers. In others it
+    is a little faster, but computes the padding, which outweighs that once enough rows hide Python's cost."""
+    return width >= WIDE or (width >= NARROW and rows >= MANY_ROWS)
 
 
-def stepwise_lstm(
-    inputs: Tensor, weights: Weights, state: State, cells: Cells, packing: Packing | None = None
-) -> tuple[Tensor, State]:
-    (steps, rows, _), tokens = inputs.shape, inputs.flatten(0, 1)
-    if packing:
-        start = [part[packing.rows] for part in state]
-        packed, _ = StepwiseLayer.apply(tokens.index_select(0, packing.places), *weights, *start, packing.sizes, cells)
-        outputs = packed.new_zeros(steps * rows, packed.shape[1]).index_copy_(0, packing.places, packed)
-        return outputs.unflatten(0, (steps, rows)), state
-    outputs, cell = StepwiseLayer.apply(tokens, *weights, *state, [rows] * steps, cells)
+def packed_lstm(tokens: Tensor, weights: Weights, state: State, sizes: list[int]) -> Tensor:
+    """On a CPU, over a `Packing`'s tokens. `state` has its order of rows."""
+    outputs: Tensor = StepwiseLayer.apply(tokens, *weights, *state, sizes, torch_cells)[0]
+    return outputs
+
+
+def stepwise_lstm(inputs: Tensor, weights: Weights, state: State, cells: Cells) -> tuple[Tensor, State]:
+    steps, rows, _ = inputs.shape
+    outputs, cell = StepwiseLayer.apply(inputs.flatten(0, 1), *weights, *state, [rows] * steps, cells)
     return outputs.unflatten(0, (steps, rows)), State(outputs[-rows:], cell)
 
 

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ulmfit.kernels.lstm import Packing, State
+from ulmfit.kernels.lstm import State, suits_packing
+from ulmfit.kernels.packing import Packing
 from ulmfit.nn.encoder import Draw, Encoder
 from ulmfit.nn.pooling import Summary
 from ulmfit.text.batches import Texts
 from ulmfit.text.tokenizer import PAD
 
 CHUNKS_IN_SPAN = 8
-TOKENS_AT_ONCE = 2048  # a few rows take several chunks together, since each call packs the weights anew
+TOKENS_AT_ONCE = 2048  # a few rows take several chunks together, since each call has a cost of its own
 
 
 class Span(NamedTuple):
@@ -42,7 +43,9 @@ class Ending(NamedTuple):
 
 
 class Reading(NamedTuple):
-    depths: list[Tensor]  # the embeddings and each layer's outputs over the texts' ends: (time, rows, width)
+    """Of the texts' ends."""
+
+    depths: list[Tensor]  # the embeddings and each layer's outputs, or the top's alone: (time, rows, width)
     real: Tensor  # (time, rows); false at padding
     earlier: Summary  # of the last layer's outputs before that
 
@@ -76,8 +79,12 @@ def read_beginning(encoder: Encoder, texts: Texts, draw: Draw | None, span: Span
     return Ending(texts.span(starts, steps or int((lengths - starts).max())), state, earlier)
 
 
-def read_ending(encoder: Encoder, ending: Ending, draw: Draw) -> Reading:
-    tokens = ending.tokens.to(encoder.device)
+def read_ending(encoder: Encoder, ending: Ending, draw: Draw, *, top_only: bool = False) -> Reading:
+    tokens, kept = ending.tokens.to(encoder.device), slice(-1 if top_only else 0, None)
     real = tokens != PAD
-    packing = Packing.of(real.sum(0).numpy()) if real.is_cpu else None
-    return Reading(encoder(tokens, ending.state, draw, packing)[0], real, ending.earlier)
+    learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in encoder.parameters())
+    if not (learning and tokens.is_cpu and suits_packing(tokens.shape[1], max(encoder.architecture.widths()))):
+        return Reading(encoder(tokens, ending.state, draw)[0][kept], real, ending.earlier)
+    packing = Packing.of(real.sum(0).numpy())
+    depths = [packing.padded(depth) for depth in encoder.packed(tokens, ending.state, draw, packing)[kept]]
+    return Reading(depths, real[: len(packing.sizes)], ending.earlier)

@@ -97,7 +97,8 @@ class ClassifierNetwork(nn.Module):
 
     def forward(self, endings: list[Ending], dropout: Dropout, dtype: torch.dtype) -> Tensor:
         draw = self.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
-        return self.outputs([read_ending(self.encoder, ending, draw) for ending in endings], dropout)
+        readings = [read_ending(self.encoder, ending, draw, top_only=not self.alignment) for ending in endings]
+        return self.outputs(readings, dropout)
 
     def outputs(self, readings: list[Reading], dropout: Dropout) -> Tensor:
         if self.alignment:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -10,12 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ulmfit.errors import UserError
-from ulmfit.kernels.lstm import Packing, State, Weights, lstm
+from ulmfit.kernels.lstm import State, Weights, lstm, packed_lstm
+from ulmfit.kernels.packing import Packing
 from ulmfit.kernels.wavefront import through_layers
 from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
 
+Recurrence = Callable[[Tensor, Weights, State], tuple[Tensor, State]]
 BAND_SHARES = (1 / 15, 1 / 3)  # of WikiText-103's words, these come near the published cutoffs of 20,000 and 60,000
 
 
@@ -124,15 +127,26 @@ class Encoder(nn.Module):
         draw = self.draw(0, NO_DROPOUT, dtype)
         return replace(draw, weights=[weights.for_inference() for weights in draw.weights])
 
-    def forward(
-        self, tokens: Tensor, state: list[State], draw: Draw, packing: Packing | None = None
-    ) -> tuple[list[Tensor], list[State]]:
+    def forward(self, tokens: Tensor, state: list[State], draw: Draw) -> tuple[list[Tensor], list[State]]:
         """For `tokens` of shape (time, rows): the embeddings and each layer's outputs, and the final state."""
+        return self._through(lstm, tokens, state, draw)
+
+    def packed(self, tokens: Tensor, state: list[State], draw: Draw, packing: Packing) -> list[Tensor]:
+        """The same outputs, packed. With texts that end apart, there is no one final state."""
+
+        def layer(inputs: Tensor, weights: Weights, start: State) -> tuple[Tensor, State]:
+            return packed_lstm(inputs, weights, State(*(part[packing.rows] for part in start)), packing.sizes), start
+
+        return self._through(layer, packing.packed(tokens), state, draw.select(packing.owners))[0]
+
+    def _through(
+        self, recur: Recurrence, tokens: Tensor, state: list[State], draw: Draw
+    ) -> tuple[list[Tensor], list[State]]:
         words = masked(self.embed(tokens), None if draw.word_mask is None else draw.word_mask[tokens])
         layers = list(zip(draw.weights, draw.input_masks, draw.input_rates, strict=True))
 
         def run(inputs: Tensor, layer: tuple[Weights, Tensor | None, float], start: State) -> tuple[Tensor, State]:
             weights, mask, rate = layer
-            return lstm(dropped(masked(inputs, mask), rate), weights, start, packing)
+            return recur(dropped(masked(inputs, mask), rate), weights, start)
 
         return through_layers(run, words.to(draw.weights[0].input.dtype), layers, state)
