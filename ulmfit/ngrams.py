@@ -26,6 +26,8 @@ MOST_WEIGHTS, MOST_LABELS = 2**23, 1000  # more labels would leave each too few 
 MOST_ROW_TOKENS = 4096  # to learn from, so that a huge row leaves room for the others
 MOST_TOKENS, MOST_WORK = 10_000_000, 200_000_000  # to learn from; and those tokens times the labels
 SPELLING_COST = 10  # times the work, with runs of characters
+SPELLING_WEIGHT = 1.5  # beside the pieces and pairs
+ERROR_COST = 0.4  # the SVM's C
 LIMITS = Limits(rows=4096, tokens=2**20, padding=2**14)
 
 
@@ -79,9 +81,12 @@ def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer) -> Ngra
         meanings = sparse.hstack([meanings, _spellings(keys, shares, tokenizer)], format="csr")
     features, given = shares @ meanings, given[rows].tocsc()
     weights, bias = torch.empty(len(keys), labels), torch.empty(labels)
-    for label in range(labels):
+    mirrored = labels == 2 and bool((given.sum(1) == 1).all())
+    for label in range(labels - mirrored):
         slopes, bias[label] = _separate(features, given[:, [label]].toarray()[:, 0] > 0)
         weights[:, label] = torch.from_numpy(meanings @ slopes)
+    if mirrored:
+        weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
     return Ngrams(torch.from_numpy(keys), torch.from_numpy(rarities).float(), weights, bias)
 
 
@@ -95,9 +100,14 @@ def _separate(features: Any, chosen: np.ndarray) -> tuple[np.ndarray, float]:
     scales = np.sqrt(np.abs(np.log(inside / inside.sum() / (outside / outside.sum()))))
     scaled = features @ sparse.diags_array(scales)
     size = _typical_length(scaled)
+    # The smaller side's rows count more, by half of what would even the sides on a log scale.
+    sides = np.bincount(chosen)
+    model = LinearSVC(
+        C=ERROR_COST, class_weight=dict(enumerate(np.sqrt(sides.max() / sides))), dual=True, tol=0.01, random_state=0
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of convergence, which the user can do nothing about
-        model = LinearSVC(dual=True, tol=0.01, random_state=0).fit(scaled / size, chosen)
+        model.fit(scaled / size, chosen.astype(int))
     return model.coef_[0] * scales / size, model.intercept_[0]
 
 
@@ -109,7 +119,7 @@ def _spellings(keys: Integers, shares: Any, tokenizer: Tokenizer) -> Any:
     spelt = [pieces[key] if 0 <= key < PIECES else "" for key in keys]
     runs = sparse.csr_array(CountVectorizer(analyzer="char", ngram_range=(1, 4), binary=True).fit_transform(spelt))
     runs = runs @ sparse.diags_array(_rarities(shares @ runs))
-    return runs / _typical_length(shares @ runs)
+    return runs * (SPELLING_WEIGHT / _typical_length(shares @ runs))
 
 
 def _rarities(features: Any) -> np.ndarray:

@@ -57,6 +57,14 @@ def test_the_order_of_two_words_counts():
     assert learnt(texts, LABELS[:12]).margins_of(tiny.documents(texts[:2])).argmax(1).tolist() == [0, 1]
 
 
+def test_two_classes_share_one_model_but_two_labels_do_not():
+    classes = learnt(TEXTS, LABELS)
+    assert torch.equal(classes.weights[:, 0], -classes.weights[:, 1])
+    assert classes.margins_of(tiny.documents(NEW_TEXTS)).argmax(1).tolist() == [each == "tool" for each in NEW_LABELS]
+    labels = learnt(["plum", "saw", "plum saw"] * 9, [["fruit"], ["tool"], ["fruit", "tool"]] * 9)
+    assert (labels.margins_of(tiny.documents(["plum saw"])) > 0).all()
+
+
 def test_with_little_text_like_pieces_learn_together():
     tokenizer = Tokenizer.load(shipped("small"))
     texts = Documents.encode(["played", "playing", "plays", "worked", "working", "works", "player worker"], tokenizer)
