@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ulmfit.labels import Classes, Labels, LabelSets
-from ulmfit.metrics import membership
+from ulmfit.metrics import membership, standard_error
 
 Candidate = TypeVar("Candidate", Classes, LabelSets)
 
@@ -33,9 +33,9 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
         tempered = _with_temperature(labels, estimates, actual)
         # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
         tilts = TILTS if metric != "accuracy" else (0.0,)
-        # The first tilt costs hardly any accuracy. Another must beat it by more than chance: a standard error.
-        tilted, lead = [replace(tempered, tilt=tilt) for tilt in tilts], 0.5 / np.sqrt(len(actual))
-        return _best(tilted, _applied(tempered, estimates), actual, metric, lead)
+        # The first tilt costs hardly any accuracy. Another must beat it by more than chance.
+        tilted = [replace(tempered, tilt=tilt) for tilt in tilts]
+        return _best(tilted, _applied(tempered, estimates), actual, metric, lead=1)
     if isinstance(labels, LabelSets):
         scaled = _with_scaled_odds(labels, estimates, actual)
         tilts = TILTS if metric == "macro_f1" else (0.0,)
@@ -71,9 +71,10 @@ def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
 def _best(
     candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str, lead: float = 0
 ) -> Candidate:
-    """The candidates differ only in how they decide, so they share their probabilities. The first gets a `lead`."""
-    merits: list[float] = [labels.scores(actual, labels.decide(probabilities))[metric] for labels in candidates]
-    return candidates[int(np.argmax([merits[0] + lead, *merits[1:]]))]
+    """The candidates differ only in how they decide. The first gets a `lead`, in standard errors."""
+    first, *others = (labels.scores(actual, labels.decide(probabilities)) for labels in candidates)
+    bar = first[metric] + lead * standard_error(first, metric, len(actual))
+    return candidates[int(np.argmax([bar, *(scores[metric] for scores in others)]))]
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:
