@@ -113,7 +113,7 @@ finetune_classifier:            # each target's classifier
   batch_size: 16                # rows in a batch, at most
   fewest_steps: 1               # little data gets fewer rows in a batch, to give an epoch this many steps
   optimizer: adamw              # adamw, sgd, or muon: on each gate's block of the LSTM, with AdamW elsewhere
-  learning_rate: 0.0025         # the top layer group's peak
+  learning_rate: 0.003          # the top layer group's peak
   layer_decay: 1.2              # discriminative rates: each lower group's is divided by this; 1 is off
   schedule: slanted_triangle    # slanted_triangle, cosine or constant
   cut_fraction: 0.2             # slanted triangle: the share of steps in which the rate rises
@@ -140,6 +140,7 @@ finetune_classifier:            # each target's classifier
   seed: 0                       # of this stage alone
   token_budget: 32768           # tokens in a batch, padding included, at most; it bounds the memory
   label_smoothing: 0.05         # for classes
+  adversarial: 0.02             # in half the batches, embeddings are nudged to raise the loss, by this share
   metric: auto                  # chooses the epoch to keep, the thresholds and the champion; auto: by the labels
   from_scratch: false           # start from random weights, not from the language model's
   ngrams: true                  # blend in a linear model over n-grams; not for pairs or numbers

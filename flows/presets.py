@@ -69,6 +69,7 @@ PAPER: dict[str, Any] = {
         "learning_rate": 0.01,
         "thaw_epochs": 1,
         "label_smoothing": 0,
+        "adversarial": 0,
         "ngrams": False,
         "head": {"width": 50},
     },

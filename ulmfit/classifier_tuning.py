@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, learn_labels
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import membership, merit, standard_error
 from ulmfit.ngrams import MOST_LABELS, learn_ngrams
+from ulmfit.nn.adversary import Adversary
 from ulmfit.nn.bpt3c import Ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import Dropout
@@ -38,7 +40,7 @@ REFRESHING_BATCHES = 100
 @dataclass(frozen=True, kw_only=True)
 class ClassifierTuning(Training):
     epochs: float | Literal["auto"] = "auto"
-    learning_rate: float = 2.5e-3
+    learning_rate: float = 3e-3
     layer_decay: float = 1.2
     cut_fraction: float = 0.2
     unfreezing: Unfreezing = "gradual"
@@ -50,6 +52,9 @@ class ClassifierTuning(Training):
         int, About("tokens in a batch, padding included, at most; it bounds the memory", at_least=1)
     ] = 32_768
     label_smoothing: Annotated[float, About("for classes", at_least=0, below=1)] = 0.05
+    adversarial: Annotated[
+        float, About("in half the batches, embeddings are nudged to raise the loss, by this share", at_least=0, below=1)
+    ] = 0.02
     metric: Annotated[
         Metric, About("chooses the epoch to keep, the thresholds and the champion; auto: by the labels")
     ] = "auto"
@@ -70,6 +75,12 @@ class ClassifierTuning(Training):
 class Examples:
     columns: Sequence[Documents]  # one, or two for pairs
     labels: np.ndarray
+
+
+class Batch(NamedTuple):
+    endings: list[Ending]
+    targets: Tensor
+    nudge_size: Tensor  # or empty: a CUDA graph is chosen by its batch's shapes
 
 
 def finetune_classifier(
@@ -137,12 +148,19 @@ def _lesson(
         sample = batches(np.random.default_rng(settings.seed))[:REFRESHING_BATCHES]
         network.refresh_statistics(map(texts, sample), runtime.dtype)
 
-    def inputs(rows: Integers) -> tuple[list[Ending], Tensor]:
-        return network.endings(texts(rows), settings.dropout, runtime.dtype), labels.targets(train.labels[rows])
+    def inputs(rows: Integers) -> Batch:
+        # Nudging every batch would cost twice the time, and blur what hangs on one small word.
+        nudged = settings.adversarial and rows[0] % 2 and network.encoder.stack()[0].bias.requires_grad
+        return Batch(
+            network.endings(texts(rows), settings.dropout, runtime.dtype),
+            labels.targets(train.labels[rows]),
+            torch.tensor([settings.adversarial] if nudged else []),
+        )
 
-    def losses(batch: tuple[list[Ending], Tensor]) -> tuple[Tensor, Tensor]:
-        endings, targets = batch
-        loss = labels.loss(network(endings, settings.dropout, runtime.dtype), targets, settings.label_smoothing)
+    def losses(batch: Batch) -> tuple[Tensor, Tensor]:
+        loss_of = partial(labels.loss, targets=batch.targets, smoothing=settings.label_smoothing)
+        adversary = Adversary(batch.nudge_size, loss_of) if len(batch.nudge_size) else None
+        loss = loss_of(network(batch.endings, settings.dropout, runtime.dtype, adversary))
         return loss, loss
 
     def validate() -> dict[str, float]:

@@ -69,6 +69,7 @@ def _classifier(rows: Rows, batch_size: int, runtime: Runtime, epochs: float, li
         batch_size=batch_size,
         fewest_steps=1,
         unfreezing="all",
+        adversarial=0,
         ngrams=False,
         token_budget=batch_size * SPAN,
         head=Head(width=HEAD_WIDTH, span=SPAN),

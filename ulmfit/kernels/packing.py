@@ -30,4 +30,4 @@ class Packing(NamedTuple):
         """From (tokens, width) to (time, rows, width). What stands at padding may be anything finite."""
         steps, rows = len(self.sizes), len(self.rows)
         flat = packed.new_zeros(steps * rows, packed.shape[1]).index_copy_(0, self.times * rows + self.owners, packed)
-        return flat.unflatten(0, (steps, rows))
+        return flat.view(steps, rows, -1)

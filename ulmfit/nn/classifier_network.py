@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -10,10 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ulmfit.kernels.graph import rounded_length
+from ulmfit.nn.adversary import Adversary
 from ulmfit.nn.alignment import Alignment
 from ulmfit.nn.bpt3c import Ending, Reading, Span, read_beginning, read_ending
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, dropped
-from ulmfit.nn.encoder import Encoder
+from ulmfit.nn.encoder import Draw, Encoder
 from ulmfit.nn.pooling import POOLED_STATES, Pooling, pool
 from ulmfit.settings import About
 from ulmfit.text.batches import Texts
@@ -95,10 +97,17 @@ class ClassifierNetwork(nn.Module):
             draw = self.encoder.draw(len(texts[0].rows), dropout, dtype) if longest > span.tokens else None
             return [read_beginning(self.encoder, column, draw, span, steps) for column in texts]
 
-    def forward(self, endings: list[Ending], dropout: Dropout, dtype: torch.dtype) -> Tensor:
+    def forward(
+        self, endings: list[Ending], dropout: Dropout, dtype: torch.dtype, adversary: Adversary | None = None
+    ) -> Tensor:
+        def outputs(draws: list[Draw]) -> Tensor:
+            read = partial(read_ending, self.encoder, top_only=not self.alignment)
+            return self.outputs(list(map(read, endings, draws)), dropout)
+
         draw = self.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
-        readings = [read_ending(self.encoder, ending, draw, top_only=not self.alignment) for ending in endings]
-        return self.outputs(readings, dropout)
+        if not adversary:
+            return outputs([draw] * len(endings))
+        return outputs(adversary.nudged(draw, self.encoder, [ending.tokens for ending in endings], outputs))
 
     def outputs(self, readings: list[Reading], dropout: Dropout) -> Tensor:
         if self.alignment:

@@ -62,6 +62,7 @@ class Draw:
     word_mask: Tensor | None  # (vocabulary, 1)
     input_masks: list[Tensor | None]  # (rows, width), for each layer
     input_rates: list[float]  # of ordinary dropout, which draws its masks as it reads
+    nudge: Tensor | None = None  # added to the embeddings of the tokens that are read, and of their shape
 
     def select(self, rows: Tensor) -> "Draw":
         return replace(self, input_masks=[None if mask is None else mask[rows] for mask in self.input_masks])
@@ -137,12 +138,14 @@ class Encoder(nn.Module):
         def layer(inputs: Tensor, weights: Weights, start: State) -> tuple[Tensor, State]:
             return packed_lstm(inputs, weights, State(*(part[packing.rows] for part in start)), packing.sizes), start
 
-        return self._through(layer, packing.packed(tokens), state, draw.select(packing.owners))[0]
+        draw = replace(draw.select(packing.owners), nudge=None if draw.nudge is None else packing.packed(draw.nudge))
+        return self._through(layer, packing.packed(tokens), state, draw)[0]
 
     def _through(
         self, recur: Recurrence, tokens: Tensor, state: list[State], draw: Draw
     ) -> tuple[list[Tensor], list[State]]:
-        words = masked(self.embed(tokens), None if draw.word_mask is None else draw.word_mask[tokens])
+        words = self.embed(tokens) if draw.nudge is None else self.embed(tokens) + draw.nudge
+        words = masked(words, None if draw.word_mask is None else draw.word_mask[tokens])
         layers = list(zip(draw.weights, draw.input_masks, draw.input_rates, strict=True))
 
         def run(inputs: Tensor, layer: tuple[Weights, Tensor | None, float], start: State) -> tuple[Tensor, State]:

@@ -5,6 +5,7 @@ about: >
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
   finetune_classifier: {layer_decay: 1, schedule: constant, thaw_epochs: auto}
 variants:
   From scratch: {finetune_classifier: {unfreezing: all, from_scratch: true}}

@@ -4,6 +4,7 @@ about: >
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
   source.validation_share: 0
   finetune_lm.epochs: auto
   finetune_classifier: {epochs: auto, fewest_steps: 32}

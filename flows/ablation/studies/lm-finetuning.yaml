@@ -4,6 +4,7 @@ about: >
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
 variants:
   No LM fine-tuning: {finetune_lm: {epochs: 0}}
   Full: {finetune_lm: {unfreezing: all, layer_decay: 1, schedule: constant}}

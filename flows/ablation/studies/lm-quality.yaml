@@ -4,6 +4,7 @@ about: >
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
   pretrain: {enabled: true, random_weights: true}
 variants:
   Vanilla LM:

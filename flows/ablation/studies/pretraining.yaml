@@ -2,6 +2,7 @@ about: Table 4 of Howard and Ruder 2018. Without pretraining, the language model
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
 variants:
   Without pretraining: {pretrain: {enabled: false, random_weights: true}}
   With pretraining: {}

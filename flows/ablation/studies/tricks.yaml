@@ -4,6 +4,7 @@ about: >
 shared:
   directions: [forward]
   finetune_classifier.ngrams: false
+  finetune_classifier.adversarial: 0
   pretrain: {enabled: true, random_weights: true, sampled_softmax: false, architecture: {embedding: full, softmax: full}}
   finetune_lm: {sampled_softmax: false, dropout.variational: true, averaging.kind: none}
   finetune_classifier: {dropout.variational: true, averaging.kind: none}
