@@ -35,6 +35,7 @@ from ulmfit.training.unfreezing import Unfreezing
 
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
+NUDGED_SHARE = 0.5  # of the batches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ class Examples:
     labels: np.ndarray
 
 
-class Batch(NamedTuple):
+class _Inputs(NamedTuple):
     endings: list[Ending]
     targets: Tensor
     nudge_size: Tensor  # or empty: a CUDA graph is chosen by its batch's shapes
@@ -148,16 +149,17 @@ def _lesson(
         sample = batches(np.random.default_rng(settings.seed))[:REFRESHING_BATCHES]
         network.refresh_statistics(map(texts, sample), runtime.dtype)
 
-    def inputs(rows: Integers) -> Batch:
-        # Nudging every batch would cost twice the time, and blur what hangs on one small word.
-        nudged = settings.adversarial and rows[0] % 2 and network.encoder.stack()[0].bias.requires_grad
-        return Batch(
+    def inputs(rows: Integers) -> _Inputs:
+        # Nudging every batch blurs what hangs on one small word. The rows seed the coin, so a resumed run agrees.
+        chosen = np.random.default_rng(rows).random() < NUDGED_SHARE
+        nudged = settings.adversarial and chosen and network.encoder.stack()[0].bias.requires_grad
+        return _Inputs(
             network.endings(texts(rows), settings.dropout, runtime.dtype),
             labels.targets(train.labels[rows]),
             torch.tensor([settings.adversarial] if nudged else []),
         )
 
-    def losses(batch: Batch) -> tuple[Tensor, Tensor]:
+    def losses(batch: _Inputs) -> tuple[Tensor, Tensor]:
         loss_of = partial(labels.loss, targets=batch.targets, smoothing=settings.label_smoothing)
         adversary = Adversary(batch.nudge_size, loss_of) if len(batch.nudge_size) else None
         loss = loss_of(network(batch.endings, settings.dropout, runtime.dtype, adversary))

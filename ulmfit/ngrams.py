@@ -81,8 +81,8 @@ def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer) -> Ngra
         meanings = sparse.hstack([meanings, _spellings(keys, shares, tokenizer)], format="csr")
     features, given = shares @ meanings, given[rows].tocsc()
     weights, bias = torch.empty(len(keys), labels), torch.empty(labels)
-    mirrored = labels == 2 and bool((given.sum(1) == 1).all())
-    for label in range(labels - mirrored):
+    mirrored = labels == 2 and (given.sum(1) == 1).all()
+    for label in range(1 if mirrored else labels):
         slopes, bias[label] = _separate(features, given[:, [label]].toarray()[:, 0] > 0)
         weights[:, label] = torch.from_numpy(meanings @ slopes)
     if mirrored:

@@ -50,7 +50,8 @@ def test_nudges_have_their_size_spare_the_padding_and_raise_the_loss(monkeypatch
 def test_a_text_without_a_slope_is_not_nudged():
     network = ClassifierNetwork(tiny.language_model().network, Head(), 1, 2).eval()
     endings, flat = network.endings([TEXTS], NO_DROPOUT, torch.float32), lambda outputs: outputs.sum() * 0
-    nudged, plain = (network(endings, NO_DROPOUT, torch.float32, each) for each in (Adversary(SIZE, flat), None))
+    adversary = Adversary(torch.tensor([SIZE]), flat)
+    nudged, plain = (network(endings, NO_DROPOUT, torch.float32, each) for each in (adversary, None))
     assert torch.equal(nudged, plain)
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from ulmfit.calibration import calibrate
+from ulmfit.calibration import TILTS, calibrate
 from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.labels import chosen_metric, learn_labels
 from ulmfit.metrics import Reliability, Tally, objects, set_scores, share_right
@@ -61,6 +61,15 @@ def test_the_metric_drives_the_leaning_towards_rare_classes_whose_confidence_sta
 
     assert rare_recall(chosen_metric("auto", plain)) > 2 * rare_recall("accuracy")
     assert chosen_metric("auto", learn_labels("single", classes(0)[1])) == "accuracy"
+
+
+@pytest.mark.parametrize(("copies", "mild"), [(1, True), (30, False)])
+def test_the_mild_tilt_yields_only_to_a_gain_beyond_chance(copies, mild):
+    """A stronger tilt gets one more of 20 rare rows right."""
+    actual = objects((["a"] * 160 + ["b"] * 20) * copies)
+    rare = np.array(([0.01] * 145 + [0.99] * 15 + [0.01] * 5 + [0.2] + [0.99] * 14) * copies)
+    labels = calibrate(learn_labels("single", actual), np.stack([1 - rare, rare], 1), actual, "macro_f1")
+    assert (labels.tilt == TILTS[0]) == mild
 
 
 def test_several_labels_get_true_probabilities_and_better_thresholds():

@@ -65,6 +65,12 @@ def test_two_classes_share_one_model_but_two_labels_do_not():
     assert (labels.margins_of(tiny.documents(["plum saw"])) > 0).all()
 
 
+def test_a_rare_label_wins_a_word_that_it_shares_with_a_few_of_many_others():
+    texts = ["plum"] * 8 + ["saw"] * 200
+    model = learnt(texts, ["fruit"] * 3 + ["tool"] * 205)
+    assert model.margins_of(tiny.documents(["plum", "saw"])).argmax(1).tolist() == [0, 1]
+
+
 def test_with_little_text_like_pieces_learn_together():
     tokenizer = Tokenizer.load(shipped("small"))
     texts = Documents.encode(["played", "playing", "plays", "worked", "working", "works", "player worker"], tokenizer)

@@ -17,6 +17,7 @@ from ulmfit.kernels.graph import GraphedStep
 from ulmfit.kernels.loss import torch_cross_entropy
 from ulmfit.kernels.lstm import library_lstm, stepwise_lstm
 from ulmfit.language_model import LanguageTuning
+from ulmfit.nn.adversary import Adversary
 from ulmfit.nn.bpt3c import read_ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, draw_mask
@@ -122,6 +123,21 @@ class OnCuda(unittest.TestCase):
                 torch.manual_seed(len(rows))
                 error = worst_error(found.split(sizes), gradients(endings).cpu().split(sizes))
                 self.assertLess(error, 2 * TOLERANCE[dtype], (columns, thawed, len(rows)))
+
+    def test_a_graphed_step_finds_the_nudges_of_an_eager_one(self):
+        torch.manual_seed(0)
+        documents = tiny.documents([" ".join(tiny.rows(count % 40 + 1, count)[0]) for count in range(64)])
+        network = ClassifierNetwork(Encoder(400, Architecture()), Head(span=128), 1, 2).cuda().eval()
+        adversary, dtype = Adversary(torch.tensor([0.1]).cuda(), torch.sum), self.runtime.dtype
+
+        def gradient(endings):
+            loss = network(endings, NO_DROPOUT, dtype, adversary).sum()
+            return torch.autograd.grad(loss, network.encoder.stack()[0].weight_ih)[0]
+
+        graphed = GraphedStep(gradient, self.runtime.device)
+        for rows in [np.arange(2), np.arange(64), np.arange(64)[::-1]]:
+            endings = network.endings([Texts(documents, rows, "forward")], NO_DROPOUT, dtype)
+            self.assertLess(worst_error([graphed(endings)], [gradient(endings).cpu()]), 4 * TOLERANCE[dtype])
 
     def test_a_classifier_trained_here_predicts_alike_on_the_cpu(self):
         texts, labels = tiny.rows(200)

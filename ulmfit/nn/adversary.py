@@ -19,7 +19,10 @@ class Adversary(NamedTuple):
     def nudged(
         self, draw: Draw, encoder: Encoder, texts: list[Tensor], outputs: Callable[[list[Draw]], Tensor]
     ) -> list[Draw]:
-        """A draw for each of a row's texts. Finding them takes a pass, with the same masks but no weight gradients."""
+        """A draw for each of a row's texts. Finding them takes a pass with `draw`'s masks and fixed weights.
+
+        The head treats that pass like any other: it draws its own masks, and its statistics take it in.
+        """
         with torch.no_grad():
             words = [encoder.embed(tokens) * (tokens != PAD)[..., None] for tokens in texts]
         zeros = [torch.zeros_like(each, requires_grad=True) for each in words]

@@ -107,7 +107,8 @@ class ClassifierNetwork(nn.Module):
         draw = self.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
         if not adversary:
             return outputs([draw] * len(endings))
-        return outputs(adversary.nudged(draw, self.encoder, [ending.tokens for ending in endings], outputs))
+        texts = [ending.tokens.to(self.encoder.device) for ending in endings]
+        return outputs(adversary.nudged(draw, self.encoder, texts, outputs))
 
     def outputs(self, readings: list[Reading], dropout: Dropout) -> Tensor:
         if self.alignment:
