@@ -20,13 +20,14 @@ from ulmfit.nn.classifier_network import Head
 from ulmfit.nn.encoder import Architecture
 from ulmfit.nn.language_network import LanguageNetwork
 from ulmfit.pretrained import shipped
-from ulmfit.text.batches import Limits, Texts, prediction_batches
+from ulmfit.text.batches import Texts
 from ulmfit.text.documents import Documents
 from ulmfit.training.reports import Listener, Report
 
 Job = Callable[[], object]
 LEAD = 0.15  # of an epoch
-EXPORT_LIMITS = Limits(rows=16, tokens=8192, padding=8192)  # a batch to each thread, as the export's users are told
+# Rows of like length, a batch to each thread, as the export's users are told.
+SHORT_TEXT, SHORT_ROWS, LONG_ROWS = 100, 16, 6
 
 
 class Steady(NamedTuple):
@@ -93,7 +94,8 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
     with tempfile.TemporaryDirectory() as scratch:
         export(_classifier(rows, 1, runtime, 0, print), Path(scratch))
         session = onnxruntime.InferenceSession(Path(scratch, GRAPH), options)
-    lengths, limits = rows.documents.lengths(), EXPORT_LIMITS._replace(rows=1) if singly else EXPORT_LIMITS
+    lengths = rows.documents.lengths()
+    size = 1 if singly else SHORT_ROWS if lengths.mean() < SHORT_TEXT else LONG_ROWS
 
     def predict(batch: np.ndarray) -> None:
         ids = Texts(rows.documents, batch, "forward").span(0, int(lengths[batch].max()))
@@ -101,6 +103,6 @@ def exported_prediction(rows: Rows, runtime: Runtime, threads: int, *, singly: b
 
     def predict_all() -> None:
         with ThreadPoolExecutor(1 if singly else threads) as pool:
-            list(pool.map(predict, reversed(prediction_batches(lengths[:, None], lengths.max(), limits))))
+            list(pool.map(predict, np.split(np.argsort(-lengths), range(size, len(lengths), size))))
 
     return predict_all
