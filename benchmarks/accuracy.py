@@ -39,17 +39,21 @@ def scores(name: str, train: pd.DataFrame, **parameters: Any) -> dict[str, float
     return found
 
 
-def adapt(name: str, size: Size, epochs: float | None, runtime: Runtime, folder: Path) -> None:
-    """Fine-tunes the language models on all but the held-out text, for several classifiers to share."""
+def adapt(name: str, size: Size, epochs: float, runtime: Runtime, folder: Path) -> None:
+    """Fine-tunes the language models on all but the held-out text, for several classifiers to share.
+
+    A direction that `folder` already holds is left as it is.
+    """
     source, recipe = KNOWN_TARGETS[name][1], Recipe()
     train, validation = recipe.split(known_rows(name, source.train), source.task)
     held_out = [validation, known_rows(name, source.test)]
     texts = distinct_texts(train, *(without(known_rows(name, split), held_out) for split in source.unlabeled))
-    starts, settings = recipe.starting_models(None, size), LanguageTuning(epochs="auto" if epochs is None else epochs)
+    starts, settings = recipe.starting_models(None, size), LanguageTuning(epochs=epochs)
     text, checked = (Documents.encode(part, starts[0].tokenizer) for part in (texts, distinct_texts(validation)))
     for model in starts:
-        model.fit(text, checked, settings, runtime, lambda _: None)
-        model.save(folder)
+        if not (folder / model.direction).is_dir():
+            model.fit(text, checked, settings, runtime, lambda _: None)
+            model.save(folder)
 
 
 def main() -> None:
@@ -58,7 +62,8 @@ def main() -> None:
     parser.add_argument("--size", choices=["small", "base"], default="base")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--labels", type=int, help="also train on so few labels, in three draws")
-    parser.add_argument("--lm-epochs", type=float, help="for a set with unlabelled text, or with --labels")
+    parser.add_argument("--lm-epochs", type=float, default=1, help="for a set with unlabelled text, or with --labels")
+    parser.add_argument("--keep", type=Path, help="a folder for those shared language models, which a rerun reuses")
     options = parser.parse_args()
     runtime, started = announced_runtime(), time.perf_counter()
 
@@ -72,9 +77,10 @@ def main() -> None:
         train, start = known_rows(name, source.train), dict[str, Any](size=options.size)
         with tempfile.TemporaryDirectory() as scratch:
             if source.unlabeled or options.labels:
-                adapt(name, options.size, options.lm_epochs, runtime, Path(scratch))
+                folder = (options.keep or Path(scratch)) / f"{name}-{options.size}-{options.lm_epochs}"
+                adapt(name, options.size, options.lm_epochs, runtime, folder)
                 show(run | {"stage": "language model"}, {})
-                run, start = run | {"shared_lm": True}, {"start": scratch, "lm_epochs": 0}
+                run, start = run | {"shared_lm": True}, {"start": folder, "lm_epochs": 0}
             for seed in options.seeds:
                 show(run | {"seed": seed}, scores(name, train, random_state=seed, **start))
             for draw in range(3 if options.labels else 0):
