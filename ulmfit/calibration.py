@@ -1,7 +1,6 @@
 """Fits probabilities and thresholds to the validation rows. Each has a few numbers in all, so few rows suffice."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import scipy  # its parts load on first use
@@ -10,8 +9,6 @@ from torch import Tensor
 
 from ulmfit.labels import Classes, Labels, LabelSets
 from ulmfit.metrics import membership, standard_error
-
-Candidate = TypeVar("Candidate", Classes, LabelSets)
 
 # In order of preference, for a tie.
 TILTS = (0.25, 0.5, 0.0, 0.75, 1.0)
@@ -31,19 +28,10 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
     estimates, actual = estimates[::step], actual[::step]
     if isinstance(labels, Classes):
         tempered = _with_temperature(labels, estimates, actual)
-        # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
-        tilts = TILTS if metric != "accuracy" else (0.0,)
-        # The first tilt costs hardly any accuracy. Another must beat it by more than chance.
-        tilted = [replace(tempered, tilt=tilt) for tilt in tilts]
-        return _best(tilted, _applied(tempered, estimates), actual, metric, lead=1)
+        return _with_tilt(tempered, _applied(tempered, estimates), actual, metric)
     if isinstance(labels, LabelSets):
         scaled = _with_scaled_odds(labels, estimates, actual)
-        tilts = TILTS if metric == "macro_f1" else (0.0,)
-        cuts = [replace(scaled, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
-        # Where the model knows little, naming nearly every label would score best, and help nobody.
-        probabilities, most = _applied(scaled, estimates), MOST_LABELS_PER_LABEL * sum(map(len, actual))
-        sober = [labels for labels in cuts if labels.chosen(probabilities).sum() <= most]
-        return _best(sober or [scaled], probabilities, actual, metric)
+        return _with_thresholds(scaled, _applied(scaled, estimates), actual, metric)
     return labels
 
 
@@ -68,13 +56,27 @@ def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
     return labels.calibrated(torch.from_numpy(estimates)).numpy()
 
 
-def _best(
-    candidates: list[Candidate], probabilities: np.ndarray, actual: np.ndarray, metric: str, lead: float = 0
-) -> Candidate:
-    """The candidates differ only in how they decide. The first gets a `lead`, in standard errors."""
-    first, *others = (labels.scores(actual, labels.decide(probabilities)) for labels in candidates)
-    bar = first[metric] + lead * standard_error(first, metric, len(actual))
-    return candidates[int(np.argmax([bar, *(scores[metric] for scores in others)]))]
+def _with_tilt(labels: Classes, probabilities: np.ndarray, actual: np.ndarray, metric: str) -> Classes:
+    # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
+    tilted = [replace(labels, tilt=tilt) for tilt in (TILTS if metric != "accuracy" else (0.0,))]
+    first, *others = (each.scores(actual, each.decide(probabilities)) for each in tilted)
+    # The first tilt costs hardly any accuracy. Another must beat it by more than chance.
+    bar = first[metric] + standard_error(first, metric, len(actual))
+    return tilted[int(np.argmax([bar, *(scores[metric] for scores in others)]))]
+
+
+def _with_thresholds(labels: LabelSets, probabilities: np.ndarray, actual: np.ndarray, metric: str) -> LabelSets:
+    # Macro-F1 hangs on the few rows of rare labels. Alone, it would take many wrong labels for one lucky hit.
+    tilts, judges = (TILTS, [metric, "micro_f1"]) if metric == "macro_f1" else ((0.0,), [metric])
+    cuts = [replace(labels, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
+    # Where the model knows little, naming nearly every label would score best, and help nobody.
+    most = MOST_LABELS_PER_LABEL * sum(map(len, actual))
+
+    def merit(cut: LabelSets) -> float:
+        scores = cut.scores(actual, cut.decide(probabilities))
+        return sum(scores[name] for name in judges)
+
+    return max((cut for cut in cuts if cut.chosen(probabilities).sum() <= most), key=merit, default=labels)
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:

@@ -1,5 +1,7 @@
 """On made-up estimates whose true probabilities are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +10,10 @@ from scipy import special
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from ulmfit.calibration import TILTS, calibrate
+from ulmfit.calibration import TILTS, _with_thresholds, calibrate
 from ulmfit.classifier_tuning import ClassifierTuning
-from ulmfit.labels import chosen_metric, learn_labels
-from ulmfit.metrics import Reliability, Tally, objects, set_scores, share_right
+from ulmfit.labels import LabelSets, chosen_metric, learn_labels
+from ulmfit.metrics import Reliability, Tally, membership, objects, set_scores, share_right
 from ulmfit.text.splits import Validation
 
 NAMES = objects("abc")
@@ -85,6 +87,20 @@ def test_several_labels_get_true_probabilities_and_better_thresholds():
         > set_scores(actual, plain.decide(estimates))["macro_f1"] + 0.1
     )
     assert Reliability.of(fitted.confidence(new), share_right(actual, fitted.decide(new))).error() < 0.03
+
+
+def test_one_lucky_hit_on_a_rare_label_does_not_buy_many_wrong_labels():
+    """Macro-F1 alone prefers the cut that finds the one row of `k`, though it also gives `a` to every row."""
+    labels = LabelSets(list("abcdefghijk"), [20] * 11, 220)
+    actual = objects([[name] for name in "abcdefghij"] * 20 + [["a", "k"]])
+    probabilities = 0.9 * membership(actual, labels.numbers).toarray()
+    probabilities[:, 0], probabilities[-1, -1] = probabilities[:, 0].clip(min=0.15), 0.12
+    lucky, fitted = (
+        set_scores(actual, cut.decide(probabilities))
+        for cut in [replace(labels, threshold=0.1), _with_thresholds(labels, probabilities, actual, "macro_f1")]
+    )
+    assert lucky["macro_f1"] > fitted["macro_f1"]
+    assert fitted["accuracy"] == 200 / 201
 
 
 def test_a_model_that_knows_nothing_does_not_name_every_label():
