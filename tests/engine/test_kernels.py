@@ -47,7 +47,7 @@ def test_packing_changes_no_real_output_and_no_gradient(lengths):
     shapes = [(max(lengths), rows, 5), (64, 5), (64, 16), (64,), (rows, 16), (rows, 16)]
     inputs, *others = leaves = [torch.randn(shape).mul_(0.5).requires_grad_() for shape in shapes]
     weights, state, packing = Weights(*others[:3]), State(*others[3:]), Packing.of(np.array(lengths))
-    packed = packed_lstm(packing.packed(inputs), weights, State(*(part[packing.rows] for part in state)), packing.sizes)
+    packed = packed_lstm(packing.packed(inputs), weights, state, packing)
     results = []
     for outputs in [library_lstm(inputs, weights, state)[0], packing.padded(packed)]:
         results.append([outputs[real], *torch.autograd.grad(outputs[real].square().sum(), leaves)])

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ulmfit.kernels import torch_cells
 from ulmfit.kernels.graph import in_graphed_step, suits_triton
+from ulmfit.kernels.packing import Packing
 from ulmfit.kernels.products import suits_onednn
 from ulmfit.kernels.stepwise import Cells, StepwiseLayer
 
@@ -55,9 +56,10 @@ def suits_packing(rows: int, width: int) -> bool:
     return width >= WIDE or (width >= NARROW and rows >= MANY_ROWS)
 
 
-def packed_lstm(tokens: Tensor, weights: Weights, state: State, sizes: list[int]) -> Tensor:
-    """On a CPU, over a `Packing`'s tokens. `state` has its order of rows."""
-    outputs: Tensor = StepwiseLayer.apply(tokens, *weights, *state, sizes, torch_cells)[0]
+def packed_lstm(tokens: Tensor, weights: Weights, state: State, packing: Packing) -> Tensor:
+    """On a CPU, over packed tokens. `state` has the batch's own order of rows."""
+    start = (part[packing.rows] for part in state)
+    outputs: Tensor = StepwiseLayer.apply(tokens, *weights, *start, packing.sizes, torch_cells)[0]
     return outputs
 
 

@@ -136,7 +136,7 @@ class Encoder(nn.Module):
         """The same outputs, packed. With texts that end apart, there is no one final state."""
 
         def layer(inputs: Tensor, weights: Weights, start: State) -> tuple[Tensor, State]:
-            return packed_lstm(inputs, weights, State(*(part[packing.rows] for part in start)), packing.sizes), start
+            return packed_lstm(inputs, weights, start, packing), start
 
         draw = replace(draw.select(packing.owners), nudge=None if draw.nudge is None else packing.packed(draw.nudge))
         return self._through(layer, packing.packed(tokens), state, draw)[0]
