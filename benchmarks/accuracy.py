@@ -5,6 +5,7 @@ GLUE's dev split.
 """
 
 import argparse
+import hashlib
 import json
 import tempfile
 import time
@@ -39,30 +40,32 @@ def scores(name: str, train: pd.DataFrame, **parameters: Any) -> dict[str, float
     return found
 
 
-def adapt(name: str, size: Size, epochs: float, runtime: Runtime, folder: Path) -> None:
+def adapt(name: str, size: Size, settings: LanguageTuning, runtime: Runtime, parent: Path) -> Path:
     """Fine-tunes the language models on all but the held-out text, for several classifiers to share.
 
-    A direction that `folder` already holds is left as it is.
+    Returns their folder in `parent`. A direction that was trained there with the same settings is left as it is.
     """
+    folder = parent / f"{name}-{size}-{hashlib.blake2b(repr(settings).encode(), digest_size=4).hexdigest()}"
     source, recipe = KNOWN_TARGETS[name][1], Recipe()
     train, validation = recipe.split(known_rows(name, source.train), source.task)
     held_out = [validation, known_rows(name, source.test)]
     texts = distinct_texts(train, *(without(known_rows(name, split), held_out) for split in source.unlabeled))
-    starts, settings = recipe.starting_models(None, size), LanguageTuning(epochs=epochs)
+    starts = recipe.starting_models(None, size)
     text, checked = (Documents.encode(part, starts[0].tokenizer) for part in (texts, distinct_texts(validation)))
     for model in starts:
         if not (folder / model.direction).is_dir():
             model.fit(text, checked, settings, runtime, lambda _: None)
             model.save(folder)
+    return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=KNOWN_TARGETS)
     parser.add_argument("--size", choices=["small", "base"], default="base")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="a run on all the labels for each")
     parser.add_argument("--labels", type=int, help="also train on so few labels, in three draws")
-    parser.add_argument("--lm-epochs", type=float, default=1, help="for a set with unlabelled text, or with --labels")
+    parser.add_argument("--lm-epochs", type=float, help="for a set with unlabelled text, or with --labels")
     parser.add_argument("--keep", type=Path, help="a folder for those shared language models, which a rerun reuses")
     options = parser.parse_args()
     runtime, started = announced_runtime(), time.perf_counter()
@@ -77,8 +80,8 @@ def main() -> None:
         train, start = known_rows(name, source.train), dict[str, Any](size=options.size)
         with tempfile.TemporaryDirectory() as scratch:
             if source.unlabeled or options.labels:
-                folder = (options.keep or Path(scratch)) / f"{name}-{options.size}-{options.lm_epochs}"
-                adapt(name, options.size, options.lm_epochs, runtime, folder)
+                settings = LanguageTuning(epochs="auto" if options.lm_epochs is None else options.lm_epochs)
+                folder = adapt(name, options.size, settings, runtime, options.keep or Path(scratch))
                 show(run | {"stage": "language model"}, {})
                 run, start = run | {"shared_lm": True}, {"start": folder, "lm_epochs": 0}
             for seed in options.seeds:
