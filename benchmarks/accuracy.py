@@ -1,7 +1,7 @@
-"""The default recipe on known data sets, through the Python interface. It prints a line of JSON for each run.
+"""The default recipe on known data sets, through the Python interface, after the n-gram baseline.
 
 It needs no workspace, so it runs where only the engine's dependencies are. Each set is scored on its test split, or
-GLUE's dev split.
+GLUE's dev split, and each run prints a line of JSON.
 """
 
 import argparse
@@ -9,16 +9,21 @@ import hashlib
 import json
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.common import announced_runtime, known_rows
 from flows.catalog import KNOWN_TARGETS
 from flows.presets import target_changes
 from ulmfit import TextClassifier, TextRegressor
+from ulmfit.baseline import ngram_predictions
 from ulmfit.hardware import Runtime
+from ulmfit.labels import learn_labels
 from ulmfit.language_model import LanguageTuning
 from ulmfit.metrics import class_scores, number_scores
 from ulmfit.pretrained import Size
@@ -26,16 +31,26 @@ from ulmfit.recipe import Recipe
 from ulmfit.text.documents import Documents
 from ulmfit.text.splits import distinct_texts, stratified_order, without
 
+Predictor = Callable[[pd.DataFrame], np.ndarray | None]  # None where the baseline declines so much text
 
-def scores(name: str, train: pd.DataFrame, **parameters: Any) -> dict[str, float]:
-    source = KNOWN_TARGETS[name][1]
-    kind = TextRegressor if source.task == "regression" else TextClassifier
-    model = kind(**target_changes(name), **parameters).fit(train.drop(columns="label"), train["label"])
-    found: dict[str, float] = {}
+
+def trained(name: str, train: pd.DataFrame, **parameters: Any) -> Predictor:
+    kind = TextRegressor if KNOWN_TARGETS[name][1].task == "regression" else TextClassifier
+    return kind(**target_changes(name), **parameters).fit(train.drop(columns="label"), train["label"]).predict
+
+
+def baseline(name: str, train: pd.DataFrame) -> Predictor:
+    return partial(ngram_predictions, learn_labels(KNOWN_TARGETS[name][1].task, train["label"].to_numpy()), train)
+
+
+def scores(name: str, predict: Predictor) -> dict[str, float]:
+    source, found = KNOWN_TARGETS[name][1], dict[str, float]()
     for prefix, split in {"": source.test, **source.more_tests}.items():
         rows = known_rows(name, split)
-        pair = rows["label"].to_numpy(), model.predict(rows.drop(columns="label"))
-        scored = number_scores(*pair) if kind is TextRegressor else class_scores(*pair, source.positive)
+        if (predicted := predict(rows.drop(columns="label"))) is None:
+            break
+        pair = rows["label"].to_numpy(), predicted
+        scored = number_scores(*pair) if source.task == "regression" else class_scores(*pair, source.positive)
         found |= {f"{prefix} {metric}".strip(): round(value, 4) for metric, value in scored.items()}
     return found
 
@@ -78,6 +93,7 @@ def main() -> None:
     for name in options.names:
         source, run = KNOWN_TARGETS[name][1], {"name": name, "size": options.size}
         train, start = known_rows(name, source.train), dict[str, Any](size=options.size)
+        show({"name": name, "baseline": "n-grams"}, scores(name, baseline(name, train)))
         with tempfile.TemporaryDirectory() as scratch:
             if source.unlabeled or options.labels:
                 settings = LanguageTuning(epochs="auto" if options.lm_epochs is None else options.lm_epochs)
@@ -85,10 +101,11 @@ def main() -> None:
                 show(run | {"stage": "language model"}, {})
                 run, start = run | {"shared_lm": True}, {"start": folder, "lm_epochs": 0}
             for seed in options.seeds:
-                show(run | {"seed": seed}, scores(name, train, random_state=seed, **start))
+                show(run | {"seed": seed}, scores(name, trained(name, train, random_state=seed, **start)))
             for draw in range(3 if options.labels else 0):
                 few = train.iloc[stratified_order(train["label"].to_numpy(), draw)[: options.labels]]
-                show(run | {"labels": options.labels, "draw": draw}, scores(name, few, random_state=draw, **start))
+                predict = trained(name, few, random_state=draw, **start)
+                show(run | {"labels": options.labels, "draw": draw}, scores(name, predict))
 
 
 if __name__ == "__main__":
