@@ -31,7 +31,7 @@ from ulmfit.recipe import Recipe
 from ulmfit.text.documents import Documents
 from ulmfit.text.splits import distinct_texts, stratified_order, without
 
-Predictor = Callable[[pd.DataFrame], np.ndarray | None]  # None where the baseline declines so much text
+type Predictor = Callable[[pd.DataFrame], np.ndarray | None]  # None where the baseline declines so much text
 
 
 def trained(name: str, train: pd.DataFrame, **parameters: Any) -> Predictor:

@@ -154,7 +154,7 @@ def generate(
     print(prompt + continuation(model, prompt, tokens, temperature, seed))
 
 
-def _loaded(model: str) -> "Classifier":
+def _loaded(model: str) -> Classifier:
     from ulmfit.classifier import Classifier
 
     if "@" not in Path(model).name or Path(model).exists():

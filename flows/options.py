@@ -78,7 +78,7 @@ def users_data(
     unlabeled: Unlabeled,
     sheet: Sheet,
     encoding: Encoding,
-) -> "Data":
+) -> Data:
     from ulmfit.columns import Columns
     from ulmfit.commands.train import Data
     from ulmfit.tables.reading import Reading

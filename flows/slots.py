@@ -19,7 +19,7 @@ class Slots:
         self._turn = threading.Lock()  # or stages that need one slot could keep one that needs several waiting
 
     @classmethod
-    def of(cls, hardware: Hardware, jobs: int | None = None) -> "Slots":
+    def of(cls, hardware: Hardware, jobs: int | None = None) -> Slots:
         if hardware.chosen_device().type == "cpu":
             return cls(jobs or max(1, available_cores() // hardware.threads))
         if hardware.device.startswith("cuda:"):

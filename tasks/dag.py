@@ -95,7 +95,7 @@ def mend_records() -> None:
         for file in filter(Path.exists, readers):
             try:
                 readers[file](file)
-            except (ValueError, DvcException):
+            except ValueError, DvcException:
                 file.replace(WORK / f"damaged-{file.name}")
                 tell([f"{file} was damaged, and is made anew."])
 

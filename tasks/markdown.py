@@ -12,4 +12,4 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     first, *others = ([escaped(cell) for cell in row] for row in [header, *rows])
     widths = [max(3, *map(len, column)) for column in zip(first, *others, strict=True)]
     lines = [first, ["-" * width for width in widths], *others]
-    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines) if rows else ""
+    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths, strict=True))} |" for cells in lines) if rows else ""

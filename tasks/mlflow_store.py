@@ -58,7 +58,7 @@ def explaining_mlflow() -> Iterator[None]:
         raise PassingError(f"MLflow failed. Run it again once that works. ({redacted(str(error))})") from error
 
 
-def open_experiment(suffix: str = "") -> tuple["MlflowClient", str]:
+def open_experiment(suffix: str = "") -> tuple[MlflowClient, str]:
     """The client and the experiment's id. Both are created on first use, by one stage at a time."""
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException

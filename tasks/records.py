@@ -23,7 +23,7 @@ class Sender:
 class Record:
     """Its public methods are what a message can ask for. Each may be repeated, and takes plain data."""
 
-    def __init__(self, client: "MlflowClient", experiment: str, sender: Sender, *, beginning: bool) -> None:
+    def __init__(self, client: MlflowClient, experiment: str, sender: Sender, *, beginning: bool) -> None:
         """A stage that begins takes up an unfinished run with the same inputs."""
         self._client, self._experiment, self._target = client, experiment, sender.tags["target"]
         run = self._maker_of(sender.continuing) if sender.continuing else None

@@ -41,7 +41,7 @@ SERVING_NEEDS = (
 
 
 @contextmanager
-def open_registry() -> Iterator["Registry"]:
+def open_registry() -> Iterator[Registry]:
     if not has_store():
         raise UserError(f"There is no {MLFLOW_DATABASE} here, and so no registered model. Go to a workspace.")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

@@ -13,7 +13,7 @@ from tasks.dag import stage_definition
 from tasks.layout import PARAMS
 from ulmfit.errors import UserError
 from ulmfit.files import content_hash
-from ulmfit.settings import Settings, override
+from ulmfit.settings import override
 from ulmfit.text.documents import Direction
 
 
@@ -25,7 +25,7 @@ class Stage:
     outputs: tuple[Path, ...] = ()
 
     @classmethod
-    def declared(cls, name: str) -> "Stage":
+    def declared(cls, name: str) -> Stage:
         definition, everything = stage_definition(name), read_params()
         params = {key: look_up(everything, key) for key in definition.get("params", [])}
         contents = {path: content_hash(Path(path)) for path in definition["deps"]}
@@ -58,7 +58,7 @@ class Stage:
     def direction(self) -> Direction:
         return cast("Direction", self.key.rpartition("-")[2])
 
-    def settings(self, section: str, defaults: Settings) -> Settings:
+    def settings[Settings](self, section: str, defaults: Settings) -> Settings:
         """`defaults`, changed by the section and then by the target's entry of the same name."""
         keys = [key for key in (section, f"targets.{self.target}.{section}") if key in self.params]
         if not keys:

@@ -63,7 +63,7 @@ class Run:
         self.post("scores", _points(numbers, self.reports[-1].step if self.reports else 0))
 
     @contextmanager
-    def running(self) -> Iterator["Run"]:
+    def running(self) -> Iterator[Run]:
         self.post("status", "RUNNING")
         with self._outbox.delivering():
             try:

@@ -90,7 +90,7 @@ class Classifier:
         write_model(folder, KIND, config, weights, self.tokenizer, with_tokenizer=True)
 
     @classmethod
-    def load(cls, folder: Path) -> "Classifier":
+    def load(cls, folder: Path) -> Classifier:
         tokenizer = Tokenizer.load(folder)
         with reading_model(folder, KIND, tokenizer) as config:
             labels, head, weights = (

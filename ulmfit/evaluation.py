@@ -41,7 +41,7 @@ class Evaluation:
     confidence: np.ndarray  # empty for numbers
 
     @classmethod
-    def of(cls, model: Classifier, rows: pd.DataFrame, runtime: Runtime) -> "Evaluation":
+    def of(cls, model: Classifier, rows: pd.DataFrame, runtime: Runtime) -> Evaluation:
         labels, step, predicted, confidence = model.labels, HELD_ESTIMATES // model.labels.outputs, [], []
         for start in range(0, len(rows), step):
             estimates = model.estimates_for(texts_of(rows[start : start + step]), runtime)

@@ -199,7 +199,7 @@ class Numbers:
         return number_scores(actual, predicted)
 
 
-Labels = Classes | LabelSets | Numbers
+type Labels = Classes | LabelSets | Numbers
 KINDS: dict[Task, type[Labels]] = {"single": Classes, "multi": LabelSets, "regression": Numbers}
 
 

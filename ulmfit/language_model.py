@@ -93,7 +93,7 @@ class LanguageModel:
         architecture: Architecture,
         seed: int,
         corpus: Documents | None = None,
-    ) -> "LanguageModel":
+    ) -> LanguageModel:
         """Adaptive embeddings order the tokens by their counts in `corpus`, or else by their ids."""
         torch.manual_seed(seed)
         network = LanguageNetwork(len(tokenizer), architecture)
@@ -102,7 +102,7 @@ class LanguageModel:
         return cls(network, tokenizer, direction)
 
     @classmethod
-    def load(cls, folder: Path, direction: Direction) -> "LanguageModel":
+    def load(cls, folder: Path, direction: Direction) -> LanguageModel:
         tokenizer, present = Tokenizer.load(folder), directions_in(folder)
         if direction not in present:
             raise UserError(f"{folder} has no {direction} model. Use only the direction that it has: {present[0]}.")
@@ -124,7 +124,7 @@ class LanguageModel:
             folder / self.direction, KIND, config, self.network.state_dict(), self.tokenizer, with_tokenizer=False
         )
 
-    def with_tokenizer(self, grown: Tokenizer) -> "LanguageModel":
+    def with_tokenizer(self, grown: Tokenizer) -> LanguageModel:
         """For a tokenizer grown from this model's. An added piece starts as the mean of those that it replaces."""
         if grown.fingerprint == self.tokenizer.fingerprint:
             return self

@@ -81,7 +81,7 @@ class Tally(NamedTuple):
     right: np.ndarray
 
     @classmethod
-    def of(cls, actual: np.ndarray, predicted: np.ndarray) -> "Tally":
+    def of(cls, actual: np.ndarray, predicted: np.ndarray) -> Tally:
         names = sorted({name for labels in (actual, predicted) for row in labels for name in names_in(row)})
         numbers = {name: number for number, name in enumerate(names)}
         given, guessed = membership(actual, numbers), membership(predicted, numbers)
@@ -121,7 +121,7 @@ class Reliability(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def of(cls, confidence: np.ndarray, right: np.ndarray) -> "Reliability":
+    def of(cls, confidence: np.ndarray, right: np.ndarray) -> Reliability:
         bands = np.unique(
             (confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1), return_inverse=True
         )[1]

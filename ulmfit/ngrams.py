@@ -38,7 +38,7 @@ class Ngrams(NamedTuple):
     bias: Tensor
 
     @classmethod
-    def among(cls, tensors: Mapping[str, Tensor], outputs: int) -> "Ngrams | None":
+    def among(cls, tensors: Mapping[str, Tensor], outputs: int) -> Ngrams | None:
         """From a model's stored tensors. It raises a KeyError or a ValueError where they are damaged."""
         if not any(name.startswith(PREFIX) for name in tensors):
             return None
@@ -147,8 +147,8 @@ def _presence(texts: Iterable[tuple[Integers, Tensor]], most: int) -> tuple[Inte
 
 
 def _batches(documents: Documents, chosen: Integers, lengths: Integers) -> Iterator[tuple[Integers, Tensor]]:
-    for batch in prediction_batches(lengths[:, None], lengths.max(initial=0), LIMITS):
-        yield chosen[batch], Texts(documents, chosen[batch], "forward").span(0, lengths[batch].max()).T
+    for batch in prediction_batches(lengths[:, None], int(lengths.max(initial=0)), LIMITS):
+        yield chosen[batch], Texts(documents, chosen[batch], "forward").span(0, int(lengths[batch].max())).T
 
 
 def _keys(ids: Tensor) -> Tensor:

@@ -6,11 +6,9 @@ import numbers
 import operator
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ulmfit.errors import UserError, suggestion
-
-Settings = TypeVar("Settings")
 
 # Names become file names and parts of stage names.
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
@@ -47,7 +45,7 @@ def described_fields(kind: type) -> dict[str, tuple[Any, About]]:
     return described
 
 
-def override(settings: Settings, changes: Any, path: str = "") -> Settings:
+def override[Settings](settings: Settings, changes: Any, path: str = "") -> Settings:
     """A copy of `settings` with `changes`, a nested mapping, applied. Errors name a setting by its `path`."""
     fields = described_fields(type(settings))
     values = {}

@@ -120,7 +120,7 @@ def table_rows(name: str, warming: Race, race: Race, passes: int, limit: float) 
 
 def main() -> None:
     if not importlib.util.find_spec("fastai"):
-        sys.exit("This benchmark needs fastai 2.8: pip install 'fastai>=2.8,<2.9'.")
+        sys.exit("This benchmark needs fastai: pip install '.[benchmarks]'.")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the beginnings of the rows to run, such as lm or predict")
     parser.add_argument("--passes", type=int, default=3)

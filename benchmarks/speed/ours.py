@@ -24,7 +24,7 @@ from ulmfit.text.batches import Texts
 from ulmfit.text.documents import Documents
 from ulmfit.training.reports import Listener, Report
 
-Job = Callable[[], object]
+type Job = Callable[[], object]
 LEAD = 0.15  # of an epoch
 # Rows of like length, a batch to each thread, as the export's users are told.
 SHORT_TEXT, SHORT_ROWS, LONG_ROWS = 100, 16, 6

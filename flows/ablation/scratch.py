@@ -22,7 +22,7 @@ class Template:
     config: dict[str, Any]  # DVC's
 
     @classmethod
-    def of_workspace(cls, config: dict[str, Any]) -> "Template":
+    def of_workspace(cls, config: dict[str, Any]) -> Template:
         return cls(
             {name: Path(name).read_bytes() for name in ("dvc.yaml", ".dvcignore") if Path(name).exists()}, config
         )

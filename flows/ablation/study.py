@@ -13,7 +13,7 @@ from ulmfit.settings import About, nested, override
 
 BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "studies").glob("*.yaml"))}
 
-Changes = dict[str, Any]
+type Changes = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)

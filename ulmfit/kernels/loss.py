@@ -12,7 +12,7 @@ from ulmfit.kernels.graph import suits_triton
 from ulmfit.kernels.products import add_product, product
 
 # (logits, targets, ignored id) -> each row's loss in float32. It overwrites the logits with their gradient.
-CrossEntropy = Callable[[Tensor, Tensor, int], Tensor]
+type CrossEntropy = Callable[[Tensor, Tensor, int], Tensor]
 
 # Logits held at once. On a CPU, a larger block would be new memory from the system at every step.
 BLOCK_LOGITS = {"cpu": 15_000_000, "cuda": 1_200_000_000}

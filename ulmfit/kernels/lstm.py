@@ -23,7 +23,7 @@ class Weights(NamedTuple):
     recurrent: Tensor
     bias: Tensor
 
-    def for_inference(self) -> "Weights":
+    def for_inference(self) -> Weights:
         """In oneDNN's own layout, into which each call would otherwise copy them. They then take no gradient."""
         if not suits_onednn(self.input):
             return self

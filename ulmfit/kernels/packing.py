@@ -16,7 +16,7 @@ class Packing(NamedTuple):
     owners: Tensor  # each packed token's row
 
     @classmethod
-    def of(cls, lengths: np.ndarray) -> "Packing":
+    def of(cls, lengths: np.ndarray) -> Packing:
         rows, steps = np.argsort(-lengths, kind="stable"), np.arange(lengths.max())[:, None]
         sizes = (np.ceil((lengths > steps).sum(1) / ROWS_STEP).astype(int) * ROWS_STEP).clip(max=len(rows))
         times, ranks = np.nonzero(np.arange(len(rows)) < sizes[:, None])

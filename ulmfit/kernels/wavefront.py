@@ -18,7 +18,7 @@ from ulmfit.kernels.lstm import State
 # Each chunk adds its own weight gradients to the sum.
 FEWEST_STEPS, MOST_CHUNKS = 14, 12
 
-Run = Callable[[Tensor, Any, State], tuple[Tensor, State]]  # takes inputs, one of the layers, and its state
+type Run = Callable[[Tensor, Any, State], tuple[Tensor, State]]  # takes inputs, one of the layers, and its state
 
 
 def through_layers(

@@ -28,7 +28,7 @@ class Span(NamedTuple):
     chunk: int
 
     @classmethod
-    def for_gradients(cls, tokens: int) -> "Span":
+    def for_gradients(cls, tokens: int) -> Span:
         return cls(tokens, math.ceil(tokens / CHUNKS_IN_SPAN))
 
     def starts(self, lengths: Any) -> Any:

@@ -102,7 +102,7 @@ class ClassifierNetwork(nn.Module):
     ) -> Tensor:
         def outputs(draws: list[Draw]) -> Tensor:
             read = partial(read_ending, self.encoder, top_only=not self.alignment)
-            return self.outputs(list(map(read, endings, draws)), dropout)
+            return self.outputs(list(map(read, endings, draws, strict=True)), dropout)
 
         draw = self.encoder.draw(endings[0].tokens.shape[1], dropout, dtype)
         if not adversary:

@@ -18,7 +18,7 @@ from ulmfit.nn.adaptive import AdaptiveEmbedding
 from ulmfit.nn.dropout import NO_DROPOUT, Dropout, draw_mask, dropped, masked
 from ulmfit.settings import About
 
-Recurrence = Callable[[Tensor, Weights, State], tuple[Tensor, State]]
+type Recurrence = Callable[[Tensor, Weights, State], tuple[Tensor, State]]
 BAND_SHARES = (1 / 15, 1 / 3)  # of WikiText-103's words, these come near the published cutoffs of 20,000 and 60,000
 
 
@@ -34,7 +34,7 @@ class Architecture:
     ] = ()
     shrink: Annotated[int, About("adaptive: each band is this many times narrower than the last", at_least=1)] = 4
 
-    def for_vocabulary(self, size: int) -> "Architecture":
+    def for_vocabulary(self, size: int) -> Architecture:
         """With its cutoffs filled in. It refuses what cannot be built."""
         if self.embedding == "full":
             if self.softmax == "adaptive":
@@ -64,7 +64,7 @@ class Draw:
     input_rates: list[float]  # of ordinary dropout, which draws its masks as it reads
     nudge: Tensor | None = None  # added to the embeddings of the tokens that are read, and of their shape
 
-    def select(self, rows: Tensor) -> "Draw":
+    def select(self, rows: Tensor) -> Draw:
         return replace(self, input_masks=[None if mask is None else mask[rows] for mask in self.input_masks])
 
 

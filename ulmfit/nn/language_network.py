@@ -71,7 +71,7 @@ class LanguageNetwork(Encoder):
         return functional.linear(hidden, self._matrix(), self.decoder_bias).log_softmax(-1)
 
     @torch.no_grad()
-    def extended(self, likenesses: list[list[int]]) -> "LanguageNetwork":
+    def extended(self, likenesses: list[list[int]]) -> LanguageNetwork:
         """With a token added for each list. It starts as the mean of those tokens, or of all if none is named."""
 
         def means(rows: Tensor) -> Tensor:

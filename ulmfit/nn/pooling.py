@@ -17,11 +17,11 @@ class Summary(NamedTuple):
     steps: Tensor
 
     @classmethod
-    def empty(cls, rows: int, width: int, device: torch.device) -> "Summary":
+    def empty(cls, rows: int, width: int, device: torch.device) -> Summary:
         zeros = torch.zeros(rows, width, device=device)
         return cls(torch.full_like(zeros, -torch.inf), zeros, torch.zeros(rows, 1, device=device))
 
-    def extended(self, outputs: Tensor, real: Tensor) -> "Summary":
+    def extended(self, outputs: Tensor, real: Tensor) -> Summary:
         """With `outputs` of shape (time, rows, width) added, where `real`, of shape (time, rows), is true."""
         outputs, real = outputs.float(), real[..., None]
         return Summary(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ulmfit.metrics import Reliability
 
-Point = Mapping[str, Any]
+type Point = Mapping[str, Any]
 
 MOST_DOTS = 1000
 DIAGONAL = {"color": "0.7", "linestyle": "--"}

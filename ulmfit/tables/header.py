@@ -8,7 +8,7 @@ from typing import Any
 
 from ulmfit.tables.table import LABEL, TEXT, cell_text, folded
 
-Record = Sequence[Any]
+type Record = Sequence[Any]
 
 SEARCHED_ROWS = 200
 LONGEST_NAME = 40

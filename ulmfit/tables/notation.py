@@ -15,7 +15,7 @@ from ulmfit.errors import UserError
 from ulmfit.tables.table import cell_text
 from ulmfit.task import Task
 
-Written = str | tuple[str, ...]
+type Written = str | tuple[str, ...]
 
 SEPARATORS = ",;|"
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -71,7 +71,7 @@ class Notation:
     doubt: str = ""  # what was chosen and how to change it, where the cells could mean something else
 
     @classmethod
-    def of(cls, labels: Sequence[Written], task: Task | None, separator: str) -> "Notation":
+    def of(cls, labels: Sequence[Written], task: Task | None, separator: str) -> Notation:
         """Works out what the user left open."""
         names = Counter(label for label in labels if isinstance(label, str))
         used = sorted(

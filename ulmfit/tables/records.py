@@ -20,7 +20,7 @@ def json_table(file: TextFile) -> Table:
             if line.strip():
                 try:
                     record = json.loads(line, strict=False)
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     record = None
                 if not isinstance(record, dict):
                     raise UserError(

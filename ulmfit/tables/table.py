@@ -12,7 +12,7 @@ import pyarrow
 
 from ulmfit.errors import UserError, suggestion
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 TEXT, LABEL = "text", "label"
 LISTED_COLUMNS, LISTED_CHARACTERS = 30, 40
 

@@ -25,7 +25,7 @@ class TextFile:
     notes: list[str]
 
     @classmethod
-    def open(cls, path: Path, encoding: str = "", name: str = "") -> "TextFile":
+    def open(cls, path: Path, encoding: str = "", name: str = "") -> TextFile:
         name = name or str(path)
         if encoding:
             try:

@@ -22,8 +22,8 @@ from ulmfit.files import replacing_file
 from ulmfit.tables.notation import NUMBER
 from ulmfit.tables.table import Row, cell_text
 
-Write = Callable[[list[Row]], None]
-Types = Mapping[str, Any]  # each column's Arrow type
+type Write = Callable[[list[Row]], None]
+type Types = Mapping[str, Any]  # each column's Arrow type
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows are those below the header
 EXCEL_DIGITS = 15

@@ -85,7 +85,7 @@ class Texts(NamedTuple):
     def lengths(self) -> Integers:
         return self.documents.offsets[self.rows + 1] - self.documents.offsets[self.rows]
 
-    def select(self, chosen: Integers) -> "Texts":
+    def select(self, chosen: Integers) -> Texts:
         return self._replace(rows=self.rows[chosen])
 
     def span(self, starts: Integers | int, size: int) -> Tensor:

@@ -17,7 +17,7 @@ from ulmfit.files import read_json, write_json
 from ulmfit.text.tokenizer import Tokenizer
 
 Direction = Literal["forward", "backward"]
-Integers = NDArray[np.integer[Any]]
+type Integers = NDArray[np.integer[Any]]
 
 CHUNK_CHARACTERS = 2_000_000
 
@@ -54,14 +54,14 @@ class Documents:
             )
 
     @classmethod
-    def encode(cls, texts: list[str], tokenizer: Tokenizer) -> "Documents":
+    def encode(cls, texts: list[str], tokenizer: Tokenizer) -> Documents:
         pieces = tokenizer.encode(texts)
         ids = np.fromiter(itertools.chain.from_iterable(pieces), _id_type(tokenizer))
         offsets = np.cumsum([0, *map(len, pieces)], dtype="<i8")
         return cls(ids, offsets, sum(len(text.encode()) for text in texts), tokenizer.fingerprint)
 
     @classmethod
-    def open(cls, folder: Path) -> "Documents":
+    def open(cls, folder: Path) -> Documents:
         about = read_json(folder / "about.json")
         offsets = np.memmap(folder / "offsets.bin", "<i8", "r")
         # An empty file cannot be mapped.

@@ -72,7 +72,7 @@ class Tokenizer:
         (folder / TOKENIZER_FILE).write_bytes(self.serialized)
 
     @classmethod
-    def load(cls, folder: Path) -> "Tokenizer":
+    def load(cls, folder: Path) -> Tokenizer:
         if not folder.is_dir():
             raise UserError(f"There is no folder {folder}. Name a model's folder.")
         try:

@@ -14,7 +14,7 @@ from ulmfit.settings import About
 from ulmfit.text.tokenizer import Tokenizer, TokenizerTraining, sample_excerpts, train_tokenizer
 from ulmfit.text.words import Words, listed
 
-Piece = tuple[str, float]  # with its log-probability
+type Piece = tuple[str, float]  # with its log-probability
 
 SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # as pieces spell it
 WORD = re.compile(rf"{SPACE}[^\W\d_]{{2,28}}(?![^\W\d_])")

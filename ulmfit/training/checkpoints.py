@@ -65,7 +65,7 @@ class Checkpoints:
             raise Stopped(128 + self._signal)
 
     @contextmanager
-    def kept(self, *, removing: bool = True) -> Iterator["Checkpoints"]:
+    def kept(self, *, removing: bool = True) -> Iterator[Checkpoints]:
         """Around the job, up to the saving of its result. If that succeeds, the file is removed."""
         remove_drafts(self.file)
         try:
@@ -86,7 +86,7 @@ class Checkpoints:
                         stack.callback(signal.signal, number, signal.signal(number, self._hear))
             try:
                 yield
-            except (Stopped, OSError):
+            except Stopped, OSError:
                 self._training = True  # so that another signal waits for the writing
                 if self._unsaved:
                     self._write(self._states)
@@ -112,7 +112,7 @@ class Checkpoints:
                         stored.get_tensor(entry["tensor"]).clone() if "tensor" in entry else entry
                     ),
                 )
-        except (SafetensorError, KeyError, TypeError, ValueError):
+        except SafetensorError, KeyError, TypeError, ValueError:
             tell(["The last checkpoint is damaged, so training starts afresh."])
             return {}
         tell(["Going on from the last checkpoint."])

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -26,17 +26,14 @@ from ulmfit.training.unfreezing import thaw, thawed_groups
 
 SEEDS_APART = 1_000_003  # so that no process repeats the dropout of a run with the next seed
 
-Batch = TypeVar("Batch")
-Batch_co = TypeVar("Batch_co", covariant=True)
 
-
-class Epoch(Protocol[Batch_co]):
+class Epoch[Batch](Protocol):
     def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[Batch_co]: ...
+    def __iter__(self) -> Iterator[Batch]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lesson(Generic[Batch]):
+class Lesson[Batch]:
     name: str
     epochs: float
     network: nn.Module

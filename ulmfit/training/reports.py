@@ -20,7 +20,7 @@ class Report:
     replayed: bool = False  # from a checkpoint
 
 
-Listener = Callable[[Report], None]
+type Listener = Callable[[Report], None]
 
 
 def broadcast(*listeners: Listener) -> Listener:

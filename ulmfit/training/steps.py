@@ -10,7 +10,7 @@ from ulmfit.hardware import Runtime
 from ulmfit.kernels.graph import GraphedStep
 from ulmfit.training.optimizer import Optimizer
 
-Step = Callable[[Any], Tensor]  # takes a batch, and returns its loss
+type Step = Callable[[Any], Tensor]  # takes a batch, and returns its loss
 
 
 def build_step(
