@@ -102,6 +102,7 @@ def test_triton_kernels_match_float64_in_the_interpreter():
     assert [float(error) < TOLERANCE[torch.float32] for error in printed.split()] == [True] * 3
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_triton_kernels_compile_for_sm_90():
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
@@ -110,23 +111,23 @@ def test_triton_kernels_compile_for_sm_90():
 
     cell = {"units": 1152, "block": triton_cells.BLOCK}
     kernels = [
-        (triton_cells.forward_kernel, "*bf16 *fp32 *bf16 *fp32 i32", cell, 4),
+        (triton_cells.forward_kernel, "*bf16 *fp32 *bf16 *fp32 i32", cell, triton_cells.OPTIONS),
         (
             triton_cells.backward_kernel,
             "*bf16 *fp32 *fp32 *bf16 *bf16 *fp32 i32",
             cell | {"splits": triton_cells.SPLITS},
-            4,
+            triton_cells.OPTIONS,
         ),
         (
             triton_loss.cross_entropy_kernel,
             "*bf16 *i64 *fp32",
             {"ignored": 1, "words": 70_001, "block": triton_loss.LARGEST_BLOCK},
-            16,
+            triton_loss.OPTIONS,
         ),
     ]
-    for kernel, types, constants, warps in kernels:
+    for kernel, types, constants, options in kernels:
         signature = dict(zip(kernel.arg_names, types.split() + ["constexpr"] * len(constants), strict=True))
         source = triton.compiler.ASTSource(kernel, signature, constants)
-        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": warps})
+        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
         assert ".target sm_90" in compiled.asm["ptx"]
         assert compiled.asm["cubin"]

@@ -4,6 +4,7 @@ A graph has one shape, so every step has all rows. The forward pass leaves the p
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import triton
@@ -13,6 +14,7 @@ from torch import Tensor
 # The backward product has few output tiles and a long inner dimension: two halves fill more of the GPU.
 SPLITS = 2
 BLOCK = 256
+OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}  # Triton warns unless fusion is chosen
 
 
 @triton.jit
@@ -70,7 +72,7 @@ def backward_kernel(
 
 def forward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
     units = w_recurrent.shape[1]
-    launch = forward_kernel[(triton.cdiv(rows * units, BLOCK),)]
+    launch = partial(forward_kernel[(triton.cdiv(rows * units, BLOCK),)], **OPTIONS)
 
     def step(gates: Tensor, hidden: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor) -> None:
         launch(gates.addmm_(hidden, w_recurrent.T), cell, new_hidden, new_cell, rows * units, units, BLOCK)
@@ -80,7 +82,7 @@ def forward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
 
 def backward(w_recurrent: Tensor, rows: int) -> Callable[..., None]:
     units, later = w_recurrent.shape[1], None
-    launch = backward_kernel[(triton.cdiv(rows * units, BLOCK),)]
+    launch = partial(backward_kernel[(triton.cdiv(rows * units, BLOCK),)], **OPTIONS)
     d_hidden, parts = w_recurrent.new_zeros(SPLITS, rows, units), w_recurrent.view(SPLITS, -1, units)
 
     def step(gates: Tensor, cell: Tensor, new_cell: Tensor, d_output: Tensor, d_cell: Tensor) -> None:

@@ -6,6 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 LARGEST_BLOCK = 32_768
+OPTIONS = {"num_warps": 16, "enable_fp_fusion": True}  # Triton warns unless fusion is chosen
 
 
 @triton.jit
@@ -37,5 +38,5 @@ def triton_cross_entropy(logits: Tensor, targets: Tensor, ignored: int) -> Tenso
     rows, words = logits.shape
     losses = torch.empty(rows, device=logits.device)
     block = min(triton.next_power_of_2(words), LARGEST_BLOCK)
-    cross_entropy_kernel[(rows,)](logits, targets.contiguous(), losses, ignored, words, block, num_warps=16)
+    cross_entropy_kernel[(rows,)](logits, targets.contiguous(), losses, ignored, words, block, **OPTIONS)
     return losses
