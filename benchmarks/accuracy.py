@@ -34,19 +34,20 @@ from ulmfit.text.splits import distinct_texts, stratified_order, without
 type Predictor = Callable[[pd.DataFrame], np.ndarray | None]  # None where the baseline declines so much text
 
 
-def trained(name: str, train: pd.DataFrame, **parameters: Any) -> Predictor:
+def trained(name: str, train: pd.DataFrame, unlabeled: pd.DataFrame | None = None, **parameters: Any) -> Predictor:
     kind = TextRegressor if KNOWN_TARGETS[name][1].task == "regression" else TextClassifier
-    return kind(**target_changes(name), **parameters).fit(train.drop(columns="label"), train["label"]).predict
+    model = kind(**target_changes(name), **parameters)
+    return model.fit(train.drop(columns="label"), train["label"], unlabeled).predict
 
 
 def baseline(name: str, train: pd.DataFrame) -> Predictor:
     return partial(ngram_predictions, learn_labels(KNOWN_TARGETS[name][1].task, train["label"].to_numpy()), train)
 
 
-def scores(name: str, predict: Predictor) -> dict[str, float]:
+def scores(name: str, predict: Predictor, most_rows: int | None) -> dict[str, float]:
     source, found = KNOWN_TARGETS[name][1], dict[str, float]()
     for prefix, split in {"": source.test, **source.more_tests}.items():
-        rows = known_rows(name, split)
+        rows = known_rows(name, split).sample(frac=1, random_state=0)[:most_rows]
         if (predicted := predict(rows.drop(columns="label"))) is None:
             break
         pair = rows["label"].to_numpy(), predicted
@@ -79,9 +80,12 @@ def main() -> None:
     parser.add_argument("names", nargs="+", choices=KNOWN_TARGETS)
     parser.add_argument("--size", choices=["small", "base"], default="base")
     parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="a run on all the labels for each")
-    parser.add_argument("--labels", type=int, help="also train on so few labels, in three draws")
+    parser.add_argument(
+        "--labels", type=int, help="also train on so few labels, in three draws; the rest is unlabelled"
+    )
     parser.add_argument("--lm-epochs", type=float, help="for a set with unlabelled text, or with --labels")
     parser.add_argument("--keep", type=Path, help="a folder for those shared language models, which a rerun reuses")
+    parser.add_argument("--scored-rows", type=int, help="score a sample of so many rows, to save time")
     options = parser.parse_args()
     runtime, started = announced_runtime(), time.perf_counter()
 
@@ -93,7 +97,8 @@ def main() -> None:
     for name in options.names:
         source, run = KNOWN_TARGETS[name][1], {"name": name, "size": options.size}
         train, start = known_rows(name, source.train), dict[str, Any](size=options.size)
-        show({"name": name, "baseline": "n-grams"}, scores(name, baseline(name, train)))
+        scored = partial(scores, name, most_rows=options.scored_rows)
+        show({"name": name, "baseline": "n-grams"}, scored(baseline(name, train)))
         with tempfile.TemporaryDirectory() as scratch:
             if source.unlabeled or options.labels:
                 settings = LanguageTuning(epochs="auto" if options.lm_epochs is None else options.lm_epochs)
@@ -101,11 +106,11 @@ def main() -> None:
                 show(run | {"stage": "language model"}, {})
                 run, start = run | {"shared_lm": True}, {"start": folder, "lm_epochs": 0}
             for seed in options.seeds:
-                show(run | {"seed": seed}, scores(name, trained(name, train, random_state=seed, **start)))
+                show(run | {"seed": seed}, scored(trained(name, train, random_state=seed, **start)))
             for draw in range(3 if options.labels else 0):
                 few = train.iloc[stratified_order(train["label"].to_numpy(), draw)[: options.labels]]
-                predict = trained(name, few, random_state=draw, **start)
-                show(run | {"labels": options.labels, "draw": draw}, scores(name, predict))
+                predict = trained(name, few, train.drop(columns="label"), random_state=draw, **start)
+                show(run | {"labels": options.labels, "draw": draw}, scored(predict))
 
 
 if __name__ == "__main__":

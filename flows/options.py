@@ -41,7 +41,7 @@ Test = Annotated[
 ]
 Unlabeled = Annotated[
     Path | None,
-    typer.Option("--unlabeled", metavar="FILE", help="More text for the language model.", rich_help_panel=DATA),
+    typer.Option("--unlabeled", metavar="FILE", help="More text to learn from, without labels.", rich_help_panel=DATA),
 ]
 Sheet = Annotated[
     str, typer.Option("--sheet", metavar="NAME", help="Of a spreadsheet.", show_default=False, rich_help_panel=DATA)

@@ -30,8 +30,18 @@ def run(stage: Stage) -> None:
     upstream = {direction: start / direction for direction in directions}
     with track_training(stage, settings, models, upstream, MODELS / stage.target) as tracked:
         train, validation = examples("train"), examples("validation")
+        text = Documents.open(ENCODED / stage.target / "train" / "language")
         classifier = finetune_classifier(
-            models, task["task"], train, validation, settings, runtime, tracked.listener, origin, tracked.checkpoints
+            models,
+            task["task"],
+            train,
+            validation,
+            settings,
+            runtime,
+            tracked.listener,
+            origin,
+            tracked.checkpoints,
+            text,
         )
         classifier.save(MODELS / stage.target)
         scores: dict[str, Any] = {"labels": len(train.labels), "metric": classifier.metric}

@@ -82,6 +82,7 @@ class Recipe(Validation):
             overall.listener(CLASSIFIER),
             origin,
             checkpoints,
+            text,
         )
 
 

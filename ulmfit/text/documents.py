@@ -5,7 +5,7 @@ Documents are stored in reading order. A backward model reads the same files: th
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ CHUNK_CHARACTERS = 2_000_000
 class Documents:
     ids: Integers
     offsets: Integers  # document i is ids[offsets[i] : offsets[i + 1]]
-    text_bytes: int
+    text_bytes: int  # 0 after `select` or `followed_by`, which cannot know it
     tokenizer: str  # the fingerprint of the one that made the ids
 
     def __len__(self) -> int:
@@ -46,6 +46,14 @@ class Documents:
         if direction == "backward":
             index = np.where(positions == 0, index, self.offsets[documents + 1] - positions)
         return np.asarray(self.ids[index], np.int64)
+
+    def select(self, chosen: Integers) -> Documents:
+        ids = np.concatenate([self.ids[:0], *(self.ids[self.offsets[row] : self.offsets[row + 1]] for row in chosen)])
+        return replace(self, ids=ids, offsets=np.cumsum([0, *self.lengths()[chosen]]), text_bytes=0)
+
+    def followed_by(self, more: Documents) -> Documents:
+        ids, offsets = np.append(self.ids, more.ids), np.append(self.offsets, more.offsets[1:] + len(self.ids))
+        return replace(self, ids=ids, offsets=offsets, text_bytes=0)
 
     def require(self, tokenizer: Tokenizer) -> None:
         if self.tokenizer != tokenizer.fingerprint:
