@@ -9,7 +9,7 @@ from ulmfit.ngrams import MOST_ROW_TOKENS
 from ulmfit.text.documents import Documents
 
 MOST_LABELLED_ROWS = 1000  # the gain shrinks as the labels grow
-FEWEST_TEXTS_PER_LABEL = 4
+FEWEST_TEXTS_PER_LABELLED_ROW = 4
 MOST_GUESSED_TOKENS = 900_000
 
 
@@ -20,4 +20,4 @@ def worth_guessing(text: Documents, labelled_rows: int, seed: int) -> Documents 
     lengths = text.lengths()
     order = np.random.default_rng(seed).permutation(np.flatnonzero(lengths <= MOST_ROW_TOKENS))
     sample = order[lengths[order].cumsum() <= MOST_GUESSED_TOKENS]
-    return text.select(sample) if len(sample) >= FEWEST_TEXTS_PER_LABEL * labelled_rows else None
+    return text.select(sample) if len(sample) >= FEWEST_TEXTS_PER_LABELLED_ROW * labelled_rows else None
