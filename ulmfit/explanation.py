@@ -6,6 +6,7 @@ It needs only predictions, so it is the same for every task and device. A long t
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,11 +44,14 @@ def explain(model: Classifier, texts: Sequence[str], runtime: Runtime, character
     for side, parts in enumerate(cut):
         for at in range(len(parts)):
             variants.append([*texts[:side], "".join(parts[:at] + parts[at + 1 :]), *texts[side + 1 :]])
-    estimates = model.estimates_for([list(column) for column in zip(*variants, strict=True)], runtime)
     labels = model.labels
+    if isinstance(labels, Numbers):
+        # At either end of the range, every word would seem to weigh nothing.
+        model = replace(model, labels=Numbers(labels.mean, labels.deviation))
+    estimates = model.estimates_for([list(column) for column in zip(*variants, strict=True)], runtime)
     best = int(labels.best(estimates)[0] if isinstance(labels, Classes) else estimates[0].argmax())
     if isinstance(labels, Numbers):
-        subject, strength = "", estimates[:, 0]
+        subject, strength, estimates = "", estimates[:, 0], estimates.clip(labels.least, labels.most)
     else:
         subject, strength = labels.names[best], special.logit(np.clip(estimates[:, best], 1e-12, 1 - 1e-12))
     weights = iter((strength[0] - strength[1:]).tolist())

@@ -4,6 +4,7 @@ Labels are arrays with an entry for each row: a class's name, a sequence of name
 for each row, and hold a probability for each name or else the number.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -168,6 +169,8 @@ class Numbers:
 
     mean: float
     deviation: float
+    least: float = -math.inf  # predictions stay within the training rows' range: there are no 5.3 stars
+    most: float = math.inf
     task: ClassVar[Task] = "regression"
     metrics: ClassVar[tuple[Metric, ...]] = ("rmse", "pearson", "spearman")
     names: ClassVar[tuple[str, ...]] = ()
@@ -187,7 +190,7 @@ class Numbers:
         return outputs.double() * self.deviation + self.mean
 
     def calibrated(self, estimates: Tensor) -> Tensor:
-        return estimates
+        return estimates.clamp(self.least, self.most)
 
     def decide(self, estimates: np.ndarray) -> np.ndarray:
         return estimates[:, 0]
@@ -207,7 +210,7 @@ def learn_labels(task: Task, labels: np.ndarray) -> Labels:
     if len(set(map(tuple, labels) if task == "multi" else labels)) < 2:
         raise UserError("The training rows need at least two different labels.")
     if task == "regression":
-        return Numbers(float(labels.mean()), float(labels.std()))
+        return Numbers(float(labels.mean()), float(labels.std()), float(labels.min()), float(labels.max()))
     counts = Counter(labels if task == "single" else (name for row in labels for name in row))
     names = sorted(counts)
     tally = (names, [counts[name] for name in names], len(labels))

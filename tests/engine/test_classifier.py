@@ -10,6 +10,7 @@ from tests import tiny
 from ulmfit.classifier import Classifier
 from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
 from ulmfit.errors import UserError
+from ulmfit.explanation import explain
 from ulmfit.metrics import class_scores, number_scores, objects, standard_error
 from ulmfit.nn.classifier_network import Head
 
@@ -57,6 +58,17 @@ def test_it_learns_numbers_on_any_scale():
     prices = {"fruit": 50_000.0, "tool": 90_000.0}
     model = trained(Examples([tiny.documents(TEXTS)], np.array([prices[label] for label in LABELS])), "regression")
     assert np.median(abs(model.predict([NEW_TEXTS], tiny.CPU) - [prices[label] for label in NEW_LABELS])) < 6000
+
+
+def test_numbers_stay_in_the_training_range_and_are_still_explained(tmp_path):
+    stars = np.array([{"fruit": 1.0, "tool": 5.0}[label] for label in LABELS])
+    trained(Examples([tiny.documents(TEXTS)], stars), "regression").save(tmp_path / "stars")
+    model = Classifier.load(tmp_path / "stars")
+    predicted = model.predict([NEW_TEXTS], tiny.CPU)
+    assert (predicted.min(), predicted.max()) == (1, 5)
+    explanation = explain(model, [NEW_TEXTS[predicted.argmax()]], tiny.CPU, 10_000)
+    assert explanation.prediction == explanation.estimate == 5
+    assert all(part.weight for part in explanation.texts[0])
 
 
 def test_it_learns_several_labels():
