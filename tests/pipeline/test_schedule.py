@@ -4,9 +4,9 @@ import json
 import os
 import re
 import sys
-import urllib.request
 
 import pytest
+import urllib3
 from mlflow import MlflowClient
 
 from flows.schedule import cron_schedule
@@ -33,10 +33,11 @@ def folder(tmp_path_factory, tiny_start):
 
 
 def asked(port, path, **body):
-    headers = {"Content-Type": "application/json"}
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/api/{path}", json.dumps(body).encode(), headers)
-    with urllib.request.urlopen(request) as answer:
-        return json.load(answer)
+    # The server answers 503 while its database is locked, and expects to be asked again.
+    patience = urllib3.Retry(6, allowed_methods=None, status_forcelist=[503], backoff_factor=0.5)
+    answer = urllib3.request("POST", f"http://127.0.0.1:{port}/api/{path}", json=body, retries=patience, timeout=120)
+    assert 200 <= answer.status < 300, answer.data
+    return answer.json()
 
 
 def page_with(port, words):
@@ -90,10 +91,11 @@ def test_a_schedule_retrains_as_the_file_grows_promotes_a_better_model_and_refus
         assert all(earlier["end_time"] < later["start_time"] for earlier, later in zip(done, done[1:], strict=False))  # noqa: RUF007
         assert "CANCELLED" in {run["state_type"] for run in runs}  # those that fell due during training
         assert listening_hosts(scheduler) == {"127.0.0.1"}
-        foreign = urllib.request.Request(
-            f"http://127.0.0.1:{port}/api/health", headers={"Origin": "http://127.0.0.1:1"}
+        foreign = urllib3.request(
+            "GET", f"http://127.0.0.1:{port}/api/health", headers={"Origin": "http://127.0.0.1:1"}
         )
-        assert "access-control-allow-origin" not in urllib.request.urlopen(foreign).headers
+        assert foreign.status == 200
+        assert "access-control-allow-origin" not in foreign.headers
 
         below = scheduler.children(recursive=True)
         scheduler.terminate()
