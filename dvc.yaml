@@ -184,6 +184,7 @@ stages:
         - ulmfit/model_folder.py
         - ulmfit/ngrams.py
         - ulmfit/nn
+        - ulmfit/probe.py
         - ulmfit/self_training.py
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py

@@ -35,7 +35,7 @@ def calibrate(labels: Labels, estimates: np.ndarray, actual: np.ndarray, metric:
     return labels
 
 
-def with_blend(labels: Classes | LabelSets, estimates: Tensor, margins: Tensor, actual: np.ndarray) -> Labels:
+def with_blend[Kind: Classes | LabelSets](labels: Kind, estimates: Tensor, margins: Tensor, actual: np.ndarray) -> Kind:
     """`labels`, set to trust the networks and the n-grams as these rows suggest. Few rows move the blend little."""
     usable = [row for row, label in enumerate(actual) if isinstance(labels, LabelSets) or label in labels.numbers]
     if len(rows := usable[:: estimates.numel() // MOST_ESTIMATES + 1]) < FEWEST_ROWS:

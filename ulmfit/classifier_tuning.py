@@ -13,7 +13,7 @@ from ulmfit.calibration import calibrate, with_blend
 from ulmfit.classifier import Classifier, network_estimates
 from ulmfit.columns import Origin
 from ulmfit.hardware import Runtime
-from ulmfit.labels import Labels, Metric, Numbers, chosen_metric, learn_labels
+from ulmfit.labels import Classes, Labels, Metric, Numbers, chosen_metric, learn_labels
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import membership, merit, standard_error
 from ulmfit.ngrams import MOST_LABELS, learn_ngrams
@@ -22,7 +22,7 @@ from ulmfit.nn.bpt3c import Ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
 from ulmfit.nn.dropout import Dropout
 from ulmfit.nn.encoder import Encoder
-from ulmfit.self_training import worth_guessing
+from ulmfit.self_training import guessed_classes, worth_guessing
 from ulmfit.settings import About
 from ulmfit.task import Task
 from ulmfit.text.batches import Texts, column_lengths, training_batches
@@ -62,9 +62,7 @@ class ClassifierTuning(Training):
     ] = "auto"
     from_scratch: Annotated[bool, About("start from random weights, not from the language model's")] = False
     ngrams: Annotated[bool, About("blend in a linear model over n-grams; not for pairs or numbers")] = True
-    self_training: Annotated[
-        bool, About("with few labels, the n-grams also learn the model's guesses on unlabelled text")
-    ] = True
+    self_training: Annotated[bool, About("with few labels, the n-grams also learn guesses on unlabelled text")] = True
     head: Annotated[Head, About("on top of the encoder")] = Head()
 
     def epochs_for(self, rows: int, outputs: int) -> float:
@@ -122,28 +120,17 @@ def finetune_classifier(
         networks[model.direction] = network
     metric = chosen_metric(settings.metric, labels)
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
-    estimates = raw.mean_estimates(validation.columns, runtime)
-    if not (settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers) and labels.outputs <= MOST_LABELS):
-        return _calibrated(raw, estimates, None, validation)
-    classifier = _with_ngrams(raw, train, estimates, validation)
-    may_guess = settings.self_training and task == "single"
-    if may_guess and text and (sample := worth_guessing(text, len(train.labels), settings.seed)):
-        guesses = classifier.labels.decide(classifier.estimates([sample], runtime))
-        more = Examples([train.columns[0].followed_by(sample)], np.append(train.labels, guesses))
-        return _with_ngrams(raw, more, estimates, validation)
-    return classifier
-
-
-def _with_ngrams(raw: Classifier, rows: Examples, estimates: Tensor, validation: Examples) -> Classifier:
-    """`estimates` are the networks', for the validation rows."""
-    assert not isinstance(raw.labels, Numbers)
-    ngrams = learn_ngrams(rows.columns[0], membership(rows.labels, raw.labels.numbers), raw.tokenizer)
-    margins = ngrams.margins_of(validation.columns[0])
-    labels = with_blend(raw.labels, estimates, margins, validation.labels)
-    return _calibrated(replace(raw, ngrams=ngrams, labels=labels), estimates, margins, validation)
-
-
-def _calibrated(raw: Classifier, estimates: Tensor, margins: Tensor | None, validation: Examples) -> Classifier:
+    estimates, margins = raw.mean_estimates(validation.columns, runtime), None
+    if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers) and labels.outputs <= MOST_LABELS:
+        documents, given = train.columns[0], train.labels
+        may_guess = settings.self_training and not settings.from_scratch
+        sample = worth_guessing(text, len(given), settings.seed) if may_guess and text else None
+        if sample and isinstance(labels, Classes):
+            guesses = guessed_classes(language_models, labels, documents, given, sample, runtime)
+            documents, given = documents.followed_by(sample), np.append(given, guesses)
+        ngrams = learn_ngrams(documents, membership(given, labels.numbers), raw.tokenizer)
+        margins = ngrams.margins_of(validation.columns[0])
+        raw = replace(raw, ngrams=ngrams, labels=with_blend(labels, estimates, margins, validation.labels))
     concluded = raw.concluded(estimates, margins).numpy()
     return replace(raw, labels=calibrate(raw.labels, concluded, validation.labels, raw.metric))
 
