@@ -11,12 +11,18 @@ from ulmfit.labels import Classes, Labels, LabelSets
 from ulmfit.metrics import membership, standard_error
 
 # In order of preference, for a tie.
-TILTS = (0.25, 0.5, 0.0, 0.75, 1.0)
+TILTS = (0.25, 0.5, 0.0)  # a stronger one can give nearly every row to a rare class, and a lucky hit would choose it
+LITTLE_DATA, LITTLE_DATA_TILTS = 1000, (0.5, 0.25, 0.0)  # with so few training rows, rare classes are underrated
+THRESHOLD_TILTS = (*TILTS, 0.75, 1.0)
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.1)
 LOG_TEMPERATURES = (-2, 2)
 MOST_LABELS_PER_LABEL = 2  # predicted, for each that was given
 FEWEST_ROWS = 10
-BLEND_INERTIA = 2  # in nats, for moving a weight by one
+LOG_FACTORS = (-6, 4)  # by which a weight of the blend, or the bend, may change
+USUAL_BEND = 0.2
+# In nats, for a change by a factor of e. They keep a few rows from moving a setting far.
+BLEND_INERTIA = 1
+TEMPERING_INERTIA = (5, 0.3)  # the temperature's, and the bend's
 MOST_ESTIMATES = 2**23
 
 
@@ -42,14 +48,14 @@ def with_blend[Kind: Classes | LabelSets](labels: Kind, estimates: Tensor, margi
         return labels
     estimates, margins, targets = estimates[rows], margins[rows], labels.targets(actual[rows])
 
-    def loss(point: np.ndarray) -> float:
-        *blend, shift = point.tolist()  # the shift is calibration's to keep
-        outputs = replace(labels, blend=blend).blended(estimates, margins.double()) + shift
-        moved = np.square(point - [*labels.blend, 0]).sum()
-        return float(labels.loss(outputs, targets, 0) * len(rows) + BLEND_INERTIA * moved)
+    def blended(point: np.ndarray) -> Kind:
+        return replace(labels, blend=(np.exp(point[:2]) * labels.blend).tolist())
 
-    best = scipy.optimize.minimize(loss, [*labels.blend, 0], bounds=[(0, None), (0, None), (None, None)]).x
-    return replace(labels, blend=best[:2].tolist())
+    def loss(point: np.ndarray) -> float:
+        outputs = blended(point).blended(estimates, margins.double()) + point[2]  # the shift is calibration's to keep
+        return float(labels.loss(outputs, targets, 0) * len(rows) + BLEND_INERTIA * np.square(point).sum())
+
+    return blended(scipy.optimize.minimize(loss, np.zeros(3), bounds=[LOG_FACTORS, LOG_FACTORS, (None, None)]).x)
 
 
 def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
@@ -58,7 +64,9 @@ def _applied(labels: Labels, estimates: np.ndarray) -> np.ndarray:
 
 def _with_tilt(labels: Classes, probabilities: np.ndarray, actual: np.ndarray, metric: str) -> Classes:
     # The likeliest class is the best for accuracy, so only the other metrics lean towards rare ones.
-    tilted = [replace(labels, tilt=tilt) for tilt in (TILTS if metric != "accuracy" else (0.0,))]
+    if metric == "accuracy":
+        return labels
+    tilted = [replace(labels, tilt=tilt) for tilt in (LITTLE_DATA_TILTS if labels.rows <= LITTLE_DATA else TILTS)]
     first, *others = (each.scores(actual, each.decide(probabilities)) for each in tilted)
     # The first tilt costs hardly any accuracy. Another must beat it by more than chance.
     bar = first[metric] + standard_error(first, metric, len(actual))
@@ -67,7 +75,7 @@ def _with_tilt(labels: Classes, probabilities: np.ndarray, actual: np.ndarray, m
 
 def _with_thresholds(labels: LabelSets, probabilities: np.ndarray, actual: np.ndarray, metric: str) -> LabelSets:
     # Macro-F1 hangs on the few rows of rare labels. Alone, it would take many wrong labels for one lucky hit.
-    tilts, judges = (TILTS, [metric, "micro_f1"]) if metric == "macro_f1" else ((0.0,), [metric])
+    tilts, judges = (THRESHOLD_TILTS, [metric, "micro_f1"]) if metric == "macro_f1" else ((0.0,), [metric])
     cuts = [replace(labels, threshold=threshold, tilt=tilt) for threshold in THRESHOLDS for tilt in tilts]
     # Where the model knows little, naming nearly every label would score best, and help nobody.
     most = MOST_LABELS_PER_LABEL * sum(map(len, actual))
@@ -80,13 +88,20 @@ def _with_thresholds(labels: LabelSets, probabilities: np.ndarray, actual: np.nd
 
 
 def _with_temperature(labels: Classes, estimates: np.ndarray, actual: np.ndarray) -> Classes:
-    """Fits the likeliest class's probability to whether it is right, since that is what users act on."""
+    """Fits the likeliest class's probability to whether it is right, since that is what users act on.
+
+    With dozens of classes, a temperature alone leaves some rows too doubtful and others too sure: hence the bend.
+    """
     right = labels.decide(_applied(labels, estimates)) == actual
 
-    def loss(log_temperature: float) -> float:
-        return _log_loss(_applied(replace(labels, temperature=np.exp(log_temperature)), estimates).max(1), right)
+    def tempered(point: np.ndarray) -> Classes:
+        return replace(labels, temperature=float(np.exp(point[0])), bend=USUAL_BEND * float(np.exp(point[1])))
 
-    return replace(labels, temperature=float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_TEMPERATURES).x)))
+    def loss(point: np.ndarray) -> float:
+        moved = float(np.square(point) @ TEMPERING_INERTIA)
+        return _log_loss(_applied(tempered(point), estimates).max(1), right) + moved
+
+    return tempered(scipy.optimize.minimize(loss, np.zeros(2), bounds=[LOG_TEMPERATURES, LOG_FACTORS]).x)
 
 
 def _with_scaled_odds(labels: LabelSets, estimates: np.ndarray, actual: np.ndarray) -> LabelSets:

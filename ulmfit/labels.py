@@ -24,6 +24,7 @@ Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "matthews", "pearso
 
 IMBALANCE = 4  # the commonest class's rows over the rarest's, from which accuracy would hide the rarest
 LEAST_PROBABILITY = 1e-7
+UNBENT_GAP = 2  # in log-odds
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Classes(Named):
     """One class for each row."""
 
     tilt: float = 0.0  # towards rare classes: at 1, all are taken to be equally common
+    bend: float = 0.0  # shrinks wide gaps between log-odds more than narrow ones; 0 is none
     task: ClassVar[Task] = "single"
     metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "macro_f1", "matthews")
 
@@ -82,7 +84,11 @@ class Classes(Named):
         return estimates.clamp(min=LEAST_PROBABILITY).log()
 
     def calibrated(self, estimates: Tensor) -> Tensor:
-        return (self.log_odds(estimates) / self.temperature).softmax(1)
+        log_odds = self.log_odds(estimates)
+        gaps = log_odds.amax(1, keepdim=True) - log_odds
+        if self.bend:
+            gaps = (self.bend * gaps).log1p() * (UNBENT_GAP / math.log1p(self.bend * UNBENT_GAP))
+        return (-gaps / self.temperature).softmax(1)
 
     def weights(self) -> np.ndarray:
         """They steer only the decision. Folded into the probabilities, they would make a rare class seem sure."""

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from ulmfit.calibration import TILTS, _with_thresholds, calibrate
+from ulmfit.calibration import TILTS, _with_thresholds, _with_tilt, calibrate
 from ulmfit.classifier_tuning import ClassifierTuning
 from ulmfit.labels import LabelSets, chosen_metric, learn_labels
 from ulmfit.metrics import Reliability, Tally, membership, objects, set_scores, share_right
@@ -43,6 +43,22 @@ def test_confidence_comes_to_match_the_share_that_is_right(sharpness):
     assert error(fitted) < 0.03 < 0.1 < error(plain)
 
 
+def test_confidence_holds_where_dozens_of_classes_need_more_than_a_temperature():
+    chance = np.random.default_rng(0)
+    gaps = chance.exponential(4, (8000, 1)) * (np.arange(40) != chance.integers(40, size=(8000, 1)))
+    actual = objects(f"{best:02}" for best in (chance.gumbel(size=gaps.shape) - 2.5 * np.log1p(gaps)).argmax(1))
+    estimates = special.softmax(-gaps, axis=1)
+    fitted = calibrate(learn_labels("single", actual), estimates[:2000], actual[:2000], "accuracy")
+
+    def error(labels):
+        new = applied(labels, estimates[2000:])
+        assert (new.argmax(1) == gaps[2000:].argmin(1)).all()
+        return Reliability.of(labels.confidence(new), labels.decide(new) == actual[2000:]).error()
+
+    unbent = min(error(replace(fitted, bend=0, temperature=value)) for value in np.geomspace(0.3, 5, 30))
+    assert error(fitted) < 0.03 < unbent
+
+
 def test_a_few_rows_without_a_mistake_yield_no_certainty():
     actual, estimates = objects("ab" * 6), np.array([[0.8, 0.2], [0.2, 0.8]] * 6)
     assert applied(calibrate(learn_labels("single", actual), estimates, actual, "accuracy"), estimates).max() < 0.95
@@ -70,8 +86,20 @@ def test_the_mild_tilt_yields_only_to_a_gain_beyond_chance(copies, mild):
     """A stronger tilt gets one more of 20 rare rows right."""
     actual = objects((["a"] * 160 + ["b"] * 20) * copies)
     rare = np.array(([0.01] * 145 + [0.99] * 15 + [0.01] * 5 + [0.2] + [0.99] * 14) * copies)
-    labels = calibrate(learn_labels("single", actual), np.stack([1 - rare, rare], 1), actual, "macro_f1")
-    assert (labels.tilt == TILTS[0]) == mild
+    plain = learn_labels("single", np.tile(actual, 10))
+    assert (calibrate(plain, np.stack([1 - rare, rare], 1), actual, "macro_f1").tilt == TILTS[0]) == mild
+
+
+@pytest.mark.parametrize(("copies", "tilt"), [(1, 0.5), (10, 0.25)])
+def test_one_lucky_hit_on_a_rare_class_does_not_give_it_many_wrong_rows(copies, tilt):
+    """Only a tilt that also gives `b` to five rows of `a` finds the one row of `b`, and it has the best macro-F1."""
+    plain = learn_labels("single", objects((["a"] * 220 + ["b"] * 5) * copies))
+    actual, rare = objects(["a"] * 99 + ["b"]), np.array([1e-4] * 94 + [0.05] * 6)
+    estimates = np.stack([1 - rare, rare], 1)
+    lucky, fitted = replace(plain, tilt=1), _with_tilt(plain, estimates, actual, "macro_f1")
+    assert lucky.scores(actual, lucky.decide(estimates))["macro_f1"] > 0.6
+    assert fitted.tilt == tilt
+    assert set(fitted.decide(estimates)) == {"a"}
 
 
 def test_several_labels_get_true_probabilities_and_better_thresholds():
