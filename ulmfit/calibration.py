@@ -69,7 +69,7 @@ def _with_tilt(labels: Classes, probabilities: np.ndarray, actual: np.ndarray, m
     tilted = [replace(labels, tilt=tilt) for tilt in (LITTLE_DATA_TILTS if labels.rows <= LITTLE_DATA else TILTS)]
     first, *others = (each.scores(actual, each.decide(probabilities)) for each in tilted)
     # The first tilt costs hardly any accuracy. Another must beat it by more than chance.
-    bar = first[metric] + standard_error(first, metric, len(actual))
+    bar = first[metric] + standard_error(first, metric, actual)
     return tilted[int(np.argmax([bar, *(scores[metric] for scores in others)]))]
 
 

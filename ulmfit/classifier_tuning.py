@@ -196,7 +196,7 @@ def _lesson(
         validate=validate,
         merit=lambda scores: merit(scores, metric),
         # By chance, a few rows often favour an early epoch that is far worse.
-        lead=lambda scores: 2 * standard_error(scores, metric, len(validation.labels)),
+        lead=lambda scores: 2 * standard_error(scores, metric, validation.labels),
         refresh=refresh,
         graphable=True,
     )

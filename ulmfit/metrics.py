@@ -26,8 +26,12 @@ def merit(scores: Mapping[str, float], metric: str) -> float:
     return -scores[metric] if metric == "rmse" else scores[metric]
 
 
-def standard_error(scores: Mapping[str, float], metric: str, rows: int) -> float:
+def standard_error(scores: Mapping[str, float], metric: str, actual: np.ndarray) -> float:
     """Roughly. A score other than RMSE counts as a share of the rows, and a perfect one still leaves some doubt."""
+    rows: float = len(actual)
+    # Where a rare label weighs as much as a common one, the score hangs on its few rows.
+    if metric in ("macro_f1", "matthews") and len(counts := Tally.of(actual, actual).actual):
+        rows = min(rows, len(counts) ** 2 / (1 / counts).sum())
     if metric == "rmse":
         return scores[metric] / math.sqrt(2 * rows)
     share = (abs(scores[metric]) * rows + 2) / (rows + 4)

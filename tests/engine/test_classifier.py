@@ -157,8 +157,33 @@ def test_scores_by_their_definitions():
 def test_standard_errors_are_near_those_of_samples():
     chance = np.random.default_rng(0)
     accuracies, errors = chance.binomial(1000, 0.98, 2000) / 1000, chance.normal(0, 3, (2000, 100)).std(1)
-    assert standard_error({"accuracy": 0.98}, "accuracy", 1000) == pytest.approx(accuracies.std(), rel=0.1)
-    assert standard_error({"rmse": 3}, "rmse", 100) == pytest.approx(errors.std(), rel=0.1)
+    assert standard_error({"accuracy": 0.98}, "accuracy", np.zeros(1000)) == pytest.approx(accuracies.std(), rel=0.1)
+    assert standard_error({"rmse": 3}, "rmse", np.zeros(100)) == pytest.approx(errors.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("metric", ["macro_f1", "matthews"])
+def test_a_standard_error_allows_for_rare_classes(metric):
+    chance, actual = np.random.default_rng(0), objects(["a"] * 200 + ["b"] * 3 + ["c"] * 3)
+    found = chance.random((100, len(actual))) < np.where(actual == "a", 1, 0.6)
+    samples = [class_scores(actual, np.where(row, actual, "a"))[metric] for row in found]
+    assert standard_error({metric: np.mean(samples)}, metric, actual) == pytest.approx(np.std(samples), rel=0.3)
+
+
+@pytest.mark.parametrize("task", ["single", "multi"])
+def test_one_lucky_hit_on_a_rare_label_does_not_keep_an_early_epoch(monkeypatch, task):
+    def in_form(names):
+        return objects(names if task == "single" else ([name] for name in names))
+
+    actual, lessons = in_form(["fruit"] * 59 + ["tool"]), []
+    monkeypatch.setattr("ulmfit.classifier_tuning.fit", lambda lesson, *_: lessons.append(lesson))
+    train, validation = (Examples([tiny.documents(TEXTS[:60])], labels) for labels in (in_form(LABELS[:60]), actual))
+    settings = replace(SETTINGS, metric="macro_f1")
+    model = finetune_classifier([tiny.language_model()], task, train, validation, settings, tiny.CPU, tiny.ignore)
+    early, last = (
+        model.labels.scores(actual, in_form(["fruit"] * (60 - tools) + ["tool"] * tools)) for tools in (3, 0)
+    )
+    (lesson,) = lessons
+    assert lesson.merit(last) + 0.2 < lesson.merit(early) < lesson.merit(last) + lesson.lead(early)
 
 
 ENGINE_ALONE = """
