@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -43,6 +44,12 @@ def test_badly_cut_text_gets_pieces_and_known_text_keeps_its_ids(model, texts):
 def test_a_frequent_word_becomes_one_piece(model):
     grown = grown_tokenizer(model.tokenizer, [f"{row} Pembrolizumab given" for row in range(30)], Growth())
     assert tokens(grown, ["pembrolizumab"]) == tokens(grown, [""]) + 1
+
+
+def test_words_that_are_each_used_once_leave_their_common_parts(model):
+    stems = map("".join, itertools.product("бвгдзклмнп", "аеиоу", "рстх"))
+    grown = grown_tokenizer(model.tokenizer, [f"{stem}{end}" for stem in stems for end in ("овать", "ение")], Growth())
+    assert tokens(grown, ["жжение"]) - tokens(grown, ["жж"]) == 1
 
 
 def test_the_number_of_pieces_is_a_setting(model):

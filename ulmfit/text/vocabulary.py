@@ -73,10 +73,11 @@ def _new_pieces(tokenizer: Tokenizer, texts: list[str], count: int) -> list[Piec
     # The learner needs room for every character and byte, whatever is taken from it afterwards.
     room = count + len(set("".join(texts))) + TokenizerTraining.SMALLEST
     learnt = train_tokenizer(texts, TokenizerTraining(vocabulary_size=room))
-    # It misses a word that is always followed by a space, so whole words are offered too.
+    # It misses a word that is always followed by a space, so whole words are offered too. Rare ones are not: they
+    # would leave their parts unused, and both would be dropped.
     words = Counter(word for text in texts for word in WORD.findall(tokenizer.normalised(text)))
     total = words.total()
-    scores = {word: math.log(uses / total) for word, uses in words.most_common(count)}
+    scores = {word: math.log(uses / total) for word, uses in words.most_common(count) if uses >= FEWEST_PIECE_USES[-1]}
     scores |= zip(learnt.pieces(), learnt.scores(), strict=True)
     known = set(tokenizer.pieces())
     return [piece for piece in scores.items() if piece[0] not in known]
