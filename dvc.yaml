@@ -188,6 +188,7 @@ stages:
         - ulmfit/self_training.py
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py
+        - ulmfit/text/ngram_keys.py
         - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
         - ulmfit/text/vocabulary.py
@@ -227,6 +228,7 @@ stages:
         - ulmfit/report
         - ulmfit/text/batches.py
         - ulmfit/text/documents.py
+        - ulmfit/text/ngram_keys.py
         - ulmfit/text/splits.py
         - ulmfit/text/tokenizer.py
         - ulmfit/text/words.py

@@ -104,9 +104,8 @@ class Classifier:
                 network = networks[direction] = ClassifierNetwork(encoder, head, config["texts"], labels.outputs).eval()
                 network.load_state_dict({name: weights[f"{direction}.{name}"] for name in network.state_dict()})
             origin = override(Origin(), config["columns"], "columns")
-            return cls(
-                networks, tokenizer, labels, head, config["metric"], origin, Ngrams.among(weights, labels.outputs)
-            )
+            ngrams = Ngrams.among(weights, labels.outputs, tokenizer)
+            return cls(networks, tokenizer, labels, head, config["metric"], origin, ngrams)
 
 
 @torch.no_grad()

@@ -1,4 +1,3 @@
-import itertools
 from collections import Counter
 from dataclasses import replace
 
@@ -17,9 +16,10 @@ from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classi
 from ulmfit.labels import learn_labels
 from ulmfit.metrics import membership, objects
 from ulmfit.model_folder import WEIGHTS, read_weights
-from ulmfit.ngrams import NO_KEY, PIECES, Ngrams, learn_ngrams
+from ulmfit.ngrams import learn_ngrams
 from ulmfit.pretrained import shipped
 from ulmfit.text.documents import Documents
+from ulmfit.text.ngram_keys import NO_KEY, PAIRS, RUNS, keys_in, spellings_of
 from ulmfit.text.tokenizer import Tokenizer
 
 TEXTS, LABELS = tiny.rows(200)
@@ -32,9 +32,10 @@ def learnt(texts, labels):
     return learn_ngrams(tiny.documents(texts), membership(labels, {"fruit": 0, "tool": 1}), tiny.tokenizer())
 
 
-def keys_in(text):
-    (ids,) = tiny.tokenizer().encode([text])
-    return {*ids, *((first + 1) * PIECES + second for first, second in itertools.pairwise(ids))}
+def keys_of(text):
+    return set(keys_in(torch.tensor(tiny.tokenizer().encode([text])), spellings_of(tiny.tokenizer()))[0].tolist()) - {
+        NO_KEY
+    }
 
 
 def trained(task, train, settings=UNTRAINED):
@@ -44,11 +45,11 @@ def trained(task, train, settings=UNTRAINED):
 @given(some_texts, some_texts)
 def test_margins_count_each_known_key_once(texts, new_texts):
     model = learnt(texts, (LABELS * len(texts))[: len(texts)])
-    uses = Counter(key for keys in {frozenset(keys_in(text)) for text in texts} for key in keys)
-    # A pair that only one text holds is not stored.
-    assert model.keys.tolist() == [NO_KEY, *sorted(key for key in uses if key < PIECES or uses[key] > 1)]
+    uses = Counter(key for keys in {frozenset(keys_of(text)) for text in texts} for key in keys)
+    # A pair or a run that only one text holds is not stored.
+    assert model.keys.tolist() == [NO_KEY, *sorted(key for key in uses if key < PAIRS or uses[key] > 1)]
     for text, margins in zip(new_texts, model.margins_of(tiny.documents(new_texts)), strict=True):
-        held = torch.isin(model.keys, torch.tensor(list(keys_in(text))))
+        held = torch.isin(model.keys, torch.tensor(list(keys_of(text))))
         torch.testing.assert_close(margins, model.weights[held].sum(0) / model.rarities[held].norm() + model.bias)
 
 
@@ -80,6 +81,24 @@ def test_with_little_text_like_pieces_learn_together():
     assert margins[1, 1] > margins[0, 1] + 0.1
 
 
+def test_a_stem_counts_however_the_tokenizer_cuts_it():
+    tokenizer = Tokenizer.load(shipped("small"))
+    stems = {"a": "112212", "b": "112122"}  # each digit is a piece, so both have the same pieces and pairs
+    texts = [f"{stem}{end}" for stem in stems.values() for end in "345"]
+    model = learn_ngrams(Documents.encode(texts, tokenizer), membership(list("aaabbb"), {"a": 0, "b": 1}), tokenizer)
+    margins = model.margins_of(Documents.encode([f"{stem}6" for stem in stems.values()], tokenizer))
+    assert margins[0, 0] > 0.1 > -0.1 > margins[1, 0]
+
+
+@pytest.mark.parametrize("cost", [1, 10**9], ids=["little text", "much text"])
+def test_only_little_text_gets_runs_and_a_stored_model_finds_them_again(cost, tmp_path, monkeypatch):
+    monkeypatch.setattr(ngrams, "RUNS_COST", cost)
+    model, texts = trained("single", tiny.examples(LABELS, TEXTS)), tiny.documents(NEW_TEXTS)
+    assert (model.ngrams.keys >= RUNS).any() == (cost == 1)
+    model.save(tmp_path / "model")
+    assert torch.equal(Classifier.load(tmp_path / "model").ngrams.margins_of(texts), model.ngrams.margins_of(texts))
+
+
 def test_size_and_work_are_bounded(monkeypatch):
     monkeypatch.setattr(ngrams, "MOST_WEIGHTS", 20)
     assert learnt(TEXTS, LABELS).weights.shape == (11, 2)
@@ -97,7 +116,7 @@ def test_a_sample_has_room_for_every_class_beside_a_huge_row(monkeypatch):
     assert model.margins_of(tiny.documents(texts[:3])).argmax(1).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", Ngrams._fields)
+@pytest.mark.parametrize("name", ngrams.STORED)
 def test_damaged_tensors_are_refused(name, tmp_path):
     trained("single", tiny.examples(LABELS, TEXTS)).save(tmp_path / "model")
     tensors = read_weights(tmp_path / "model")

@@ -46,7 +46,7 @@ def lead_of_fruit(model):
 
 def test_words_that_no_labelled_row_holds_are_learnt():
     model = trained()
-    assert lead_of_fruit(model) > 0.5
+    assert lead_of_fruit(model) > lead_of_fruit(trained(unlabelled=[])) + 0.5
     assert model.predict([["plum", "drill"]], tiny.CPU).tolist() == ["fruit", "tool"]
     assert model.labels.counts == [6, 6]  # guesses are not counted as labels
 
@@ -61,7 +61,7 @@ def test_words_that_no_labelled_row_holds_are_learnt():
     ],
 )
 def test_it_needs_its_setting_pretraining_one_class_to_a_row_and_enough_text(change):
-    assert lead_of_fruit(trained(**change)) == 0
+    assert lead_of_fruit(trained(**change)) == lead_of_fruit(trained(**change | {"unlabelled": []}))
 
 
 def guesses(models, texts, classes, sample):
