@@ -34,7 +34,8 @@ def keys_in(ids: Tensor, spellings: Tensor | None) -> Tensor:
     """Each row's keys, once each, for `ids` of shape (rows, time), padded at the end. Runs need `spellings`."""
     if len(ids) == 1 and ids.shape[1] > CHUNK:
         chunks = (ids[:, start : start + CHUNK] for start in range(0, ids.shape[1], CHUNK - LONGEST_RUN))
-        return torch.cat([keys_in(chunk, spellings).unique() for chunk in chunks]).unique()[None]
+        distinct: Tensor = torch.cat([keys_in(chunk, spellings).unique() for chunk in chunks]).unique()
+        return distinct[None]
     parts = [
         torch.where(ids == PAD, NO_KEY, ids),
         torch.where(ids[:, 1:] == PAD, NO_KEY, (ids[:, :-1] + 1) * PAIRS + ids[:, 1:]),
