@@ -55,6 +55,11 @@ def test_it_gives_the_models_probabilities_at_any_length(models, tmp_path, name)
     assert ("thresholds" in config) == (name == "multi")
 
 
+def test_it_takes_a_batch_that_is_shorter_than_any_ngram(models, tmp_path):
+    expected = Classifier.load(models / "single").estimates_for([[""]], tiny.CPU)
+    np.testing.assert_allclose(exported(models / "single", tmp_path, [""]), expected, atol=0.06)
+
+
 def test_it_gives_numbers_in_their_own_units(models, tmp_path):
     texts = tiny.rows(30, seed=2)[0]
     expected = Classifier.load(models / "regression").estimates_for([texts], tiny.CPU)
