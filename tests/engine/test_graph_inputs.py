@@ -14,6 +14,7 @@ from ulmfit.nn import bpt3c
 from ulmfit.nn.bpt3c import Span, read, read_beginning, read_ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head, LinearBlock
 from ulmfit.nn.dropout import Dropout
+from ulmfit.nn.encoder import Architecture, Encoder
 from ulmfit.nn.pooling import concat_pool
 from ulmfit.text.batches import Texts, training_batches
 
@@ -55,6 +56,15 @@ def test_packing_changes_no_mask_output_or_gradient(monkeypatch, top_only):
         total = sum(part.square().sum() for part in found)
         results.append([*found, *torch.autograd.grad(total, [encoder.embedding, *encoder.gate_matrices()])])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(("steps", "packed"), [(16, False), (256, True)])
+def test_a_few_long_texts_are_packed_too(steps, packed):
+    encoder = Encoder(len(tiny.tokenizer()), Architecture(width=8, hidden=256))
+    texts, draw = TEXTS.select(np.zeros(8, int)), encoder.draw(8, Dropout(), torch.float32)
+    with mock.patch.object(encoder, "packed", wraps=encoder.packed) as spy:
+        read_ending(encoder, read_beginning(encoder, texts, draw, Span.for_gradients(16), steps), draw)
+    assert spy.called == packed
 
 
 def test_a_long_texts_beginning_and_ending_have_the_same_masks():

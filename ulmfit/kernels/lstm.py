@@ -12,7 +12,7 @@ from ulmfit.kernels.packing import Packing
 from ulmfit.kernels.products import suits_onednn
 from ulmfit.kernels.stepwise import Cells, StepwiseLayer
 
-WIDE, NARROW, MANY_ROWS = 768, 256, 24
+WIDE, NARROW, MANY_ROWS, MANY_TOKENS = 768, 256, 24, 1024
 LSTM_MODE = 2  # oneDNN's
 
 
@@ -50,10 +50,12 @@ def lstm(inputs: Tensor, weights: Weights, state: State) -> tuple[Tensor, State]
     return library_lstm(inputs, weights, state)
 
 
-def suits_packing(rows: int, width: int) -> bool:
+def suits_packing(steps: int, rows: int, width: int) -> bool:
     """For training on a CPU. oneDNN's whole-layer backward pass is half as fast as ours in wide layers. In others it
-    is a little faster, but computes the padding, which outweighs that once enough rows hide Python's cost."""
-    return width >= WIDE or (width >= NARROW and rows >= MANY_ROWS)
+    is a little faster, but computes the padding, which outweighs that once enough rows hide Python's cost.
+    It also asks for a large block of a new size in each pass, which with many tokens scatters gigabytes over the heap.
+    """
+    return width >= WIDE or (width >= NARROW and (rows >= MANY_ROWS or steps * rows >= MANY_TOKENS))
 
 
 def packed_lstm(tokens: Tensor, weights: Weights, state: State, packing: Packing) -> Tensor:

@@ -1,7 +1,6 @@
 """Keeps a step's freed memory for the next. glibc would return it, and faulting it in again takes a fifth of a step."""
 
 import ctypes
-import itertools
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,9 @@ from contextlib import contextmanager
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # mallopt's
 KEEPING = {MMAP_MAX: 0, TRIM_THRESHOLD: 2**31 - 1}
 USUAL = {MMAP_MAX: 65_536, TRIM_THRESHOLD: 2**26, MMAP_THRESHOLD: 2**25}  # where glibc's own adjusting ends up
-SCATTERING_PASSES = 24
 
 _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_depth, _passes = 0, itertools.count(1)
+_depth = 0
 
 
 @contextmanager
@@ -28,13 +26,6 @@ def reusing_memory(*, then_returning: bool = False) -> Iterator[None]:
             _adjust(USUAL)
             if _libc and then_returning:
                 _libc.malloc_trim(0)
-
-
-def limit_scattering() -> None:
-    """For a pass whose large blocks differ in size from the last one's. They fit none of the holes that it left, which
-    would add up to gigabytes. So now and then the holes go back to the system."""
-    if _libc and next(_passes) % SCATTERING_PASSES == 0:
-        _libc.malloc_trim(0)
 
 
 def _adjust(settings: dict[int, int]) -> None:

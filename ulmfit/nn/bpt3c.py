@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ulmfit.kernels.lstm import State, suits_packing
-from ulmfit.kernels.memory import limit_scattering
 from ulmfit.kernels.packing import Packing
 from ulmfit.nn.encoder import Draw, Encoder
 from ulmfit.nn.pooling import Summary
@@ -84,10 +83,10 @@ def read_ending(encoder: Encoder, ending: Ending, draw: Draw, *, top_only: bool 
     tokens, kept = ending.tokens.to(encoder.device), slice(-1 if top_only else 0, None)
     real = tokens != PAD
     learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in encoder.parameters())
-    if learning and tokens.is_cpu:
-        if suits_packing(tokens.shape[1], max(encoder.architecture.widths())):
-            packing = Packing.of(real.sum(0).numpy())
-            depths = [packing.padded(depth) for depth in encoder.packed(tokens, ending.state, draw, packing)[kept]]
-            return Reading(depths, real[: len(packing.sizes)], ending.earlier)
-        limit_scattering()
-    return Reading(encoder(tokens, ending.state, draw)[0][kept], real, ending.earlier)
+    if not (
+        learning and tokens.is_cpu and suits_packing(len(tokens), tokens.shape[1], max(encoder.architecture.widths()))
+    ):
+        return Reading(encoder(tokens, ending.state, draw)[0][kept], real, ending.earlier)
+    packing = Packing.of(real.sum(0).numpy())
+    depths = [packing.padded(depth) for depth in encoder.packed(tokens, ending.state, draw, packing)[kept]]
+    return Reading(depths, real[: len(packing.sizes)], ending.earlier)
