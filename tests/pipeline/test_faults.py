@@ -174,6 +174,7 @@ def test_a_failed_download_is_tried_again_but_a_wrong_name_is_not(workspace, sta
     with http.server.HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         variables = {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        variables["HF_HUB_ETAG_TIMEOUT"] = "10"  # an inherited one may be more than the HTTP library can wait
 
         def recover(*_):  # `datasets` reads a folder as it reads the hub
             (workspace / "set").mkdir()
