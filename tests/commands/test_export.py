@@ -100,4 +100,4 @@ def test_it_agrees_with_the_torch_model_on_trec(data, tmp_path):
         >= 0.99
     )
     sizes = [(tmp_path / file).stat().st_size for file in ("exported/model.onnx", "model/weights.safetensors")]
-    assert sizes[0] < 0.3 * sizes[1]
+    assert sizes[0] < 0.35 * sizes[1]  # a quarter for the networks, but the n-grams do not shrink
