@@ -83,9 +83,8 @@ def read_ending(encoder: Encoder, ending: Ending, draw: Draw, *, top_only: bool 
     tokens, kept = ending.tokens.to(encoder.device), slice(-1 if top_only else 0, None)
     real = tokens != PAD
     learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in encoder.parameters())
-    if not (
-        learning and tokens.is_cpu and suits_packing(len(tokens), tokens.shape[1], max(encoder.architecture.widths()))
-    ):
+    steps, rows = tokens.shape
+    if not (learning and tokens.is_cpu and suits_packing(steps, rows, max(encoder.architecture.widths()))):
         return Reading(encoder(tokens, ending.state, draw)[0][kept], real, ending.earlier)
     packing = Packing.of(real.sum(0).numpy())
     depths = [packing.padded(depth) for depth in encoder.packed(tokens, ending.state, draw, packing)[kept]]
