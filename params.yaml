@@ -145,6 +145,7 @@ finetune_classifier:            # each target's classifier
   from_scratch: false           # start from random weights, not from the language model's
   ngrams: true                  # blend in a linear model over n-grams; not for pairs or numbers
   self_training: true           # with few labels, the n-grams also learn guesses on unlabelled text
+  learn_validation: true        # in the end, the n-grams also learn the validation rows
   head:                         # on top of the encoder
     pooling: concat             # concat: the last, largest and mean output; or last
     width: 128                  # between its two linear blocks

@@ -1,5 +1,6 @@
 """Stage `finetune_classifier@target`: trains a target's classifier, in every direction."""
 
+from dataclasses import replace
 from typing import Any
 
 from tasks.data.stored import Prepared
@@ -21,6 +22,8 @@ def run(stage: Stage) -> None:
     prepared, start = Prepared(PREPARED / stage.target), LANGUAGE_MODELS / stage.target
     task, directions = prepared.task(), stage.params["directions"]
     origin = override(Origin(), task["origin"])
+    if task["few_labels"]:  # the validation rows are not among them, and may be many more
+        settings = replace(settings, learn_validation=False)
 
     def examples(split: str) -> Examples:
         columns = [Documents.open(ENCODED / stage.target / split / name) for name in text_columns(origin.texts)]
@@ -31,7 +34,7 @@ def run(stage: Stage) -> None:
     with track_training(stage, settings, models, upstream, MODELS / stage.target) as tracked:
         train, validation = examples("train"), examples("validation")
         text = Documents.open(ENCODED / stage.target / "train" / "language")
-        classifier = finetune_classifier(
+        classifier, held_out = finetune_classifier(
             models,
             task["task"],
             train,
@@ -46,7 +49,7 @@ def run(stage: Stage) -> None:
         classifier.save(MODELS / stage.target)
         scores: dict[str, Any] = {"labels": len(train.labels), "metric": classifier.metric}
         if len(validation.labels):
-            predicted = classifier.labels.decide(classifier.estimates(validation.columns, runtime))
-            scored = classifier.labels.scores(validation.labels, predicted)
+            predicted = held_out.labels.decide(held_out.estimates(validation.columns, runtime))
+            scored = held_out.labels.scores(validation.labels, predicted)
             scores |= {f"validation_{name}": value for name, value in scored.items()}
         tracked.record_scores(scores, METRICS / stage.kind / f"{stage.target}.json")

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import string
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,13 @@ def language_model(direction="forward", architecture=ARCHITECTURE):
 def table(count, seed=0):
     texts, labels = rows(count, seed)
     return pd.DataFrame({"text": texts, "label": labels})
+
+
+def noise(count):
+    """Rows whose labels can only be learnt by heart."""
+    chance = random.Random(0)
+    texts = ["".join(chance.choices(string.ascii_lowercase, k=200)) for _ in range(count)]
+    return pd.DataFrame({"text": texts, "label": chance.choices(list(TOPICS), k=count)})
 
 
 def ignore(report):

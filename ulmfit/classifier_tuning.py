@@ -13,10 +13,10 @@ from ulmfit.calibration import calibrate, with_blend
 from ulmfit.classifier import Classifier, network_estimates
 from ulmfit.columns import Origin
 from ulmfit.hardware import Runtime
-from ulmfit.labels import Classes, Labels, Metric, Numbers, chosen_metric, learn_labels
+from ulmfit.labels import Classes, Labels, Metric, Named, Numbers, chosen_metric, learn_labels
 from ulmfit.language_model import LanguageModel
 from ulmfit.metrics import membership, merit, standard_error
-from ulmfit.ngrams import MOST_LABELS, learn_ngrams
+from ulmfit.ngrams import MOST_LABELS, Ngrams, learn_ngrams
 from ulmfit.nn.adversary import Adversary
 from ulmfit.nn.bpt3c import Ending
 from ulmfit.nn.classifier_network import ClassifierNetwork, Head
@@ -37,6 +37,7 @@ from ulmfit.training.unfreezing import Unfreezing
 FEWEST_AUTOMATIC_ROWS = 8  # in a batch, for batch norm's sake
 REFRESHING_BATCHES = 100
 NUDGED_SHARE = 0.5  # of the batches
+LEAST_NEW_ROWS = 0.05  # as a share of the training rows, to be worth learning the n-grams twice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,7 @@ class ClassifierTuning(Training):
     from_scratch: Annotated[bool, About("start from random weights, not from the language model's")] = False
     ngrams: Annotated[bool, About("blend in a linear model over n-grams; not for pairs or numbers")] = True
     self_training: Annotated[bool, About("with few labels, the n-grams also learn guesses on unlabelled text")] = True
+    learn_validation: Annotated[bool, About("in the end, the n-grams also learn the validation rows")] = True
     head: Annotated[Head, About("on top of the encoder")] = Head()
 
     def epochs_for(self, rows: int, outputs: int) -> float:
@@ -78,6 +80,11 @@ class ClassifierTuning(Training):
 class Examples:
     columns: Sequence[Documents]  # one, or two for pairs
     labels: np.ndarray
+
+
+class Tuned(NamedTuple):
+    model: Classifier
+    held_out: Classifier  # the model before it learnt the validation rows: only this one may be scored on them
 
 
 class _Inputs(NamedTuple):
@@ -97,7 +104,7 @@ def finetune_classifier(
     origin: Origin | None = None,
     checkpoints: Checkpoints | None = None,
     text: Documents | None = None,
-) -> Classifier:
+) -> Tuned:
     """Trains a network on a copy of each language model's encoder, blends their mean with n-grams, and calibrates.
 
     `text` is what the language models read, labelled or not, for self-training.
@@ -120,19 +127,37 @@ def finetune_classifier(
         networks[model.direction] = network
     metric = chosen_metric(settings.metric, labels)
     raw = Classifier(networks, language_models[0].tokenizer, labels, settings.head, metric, origin or Origin())
-    estimates, margins = raw.mean_estimates(validation.columns, runtime), None
+    estimates, margins, final = raw.mean_estimates(validation.columns, runtime), None, None
     if settings.ngrams and raw.texts == 1 and not isinstance(labels, Numbers) and labels.outputs <= MOST_LABELS:
-        documents, given = train.columns[0], train.labels
-        may_guess = settings.self_training and not settings.from_scratch
-        sample = worth_guessing(text, len(given), settings.seed) if may_guess and text else None
-        if sample and isinstance(labels, Classes):
-            guesses = guessed_classes(language_models, labels, documents, given, sample, runtime)
-            documents, given = documents.followed_by(sample), np.append(given, guesses)
-        ngrams = learn_ngrams(documents, membership(given, labels.numbers), raw.tokenizer)
+        ngrams, final = _ngrams(language_models, labels, train, validation, text, settings, runtime)
         margins = ngrams.margins_of(validation.columns[0])
         raw = replace(raw, ngrams=ngrams, labels=with_blend(labels, estimates, margins, validation.labels))
     concluded = raw.concluded(estimates, margins).numpy()
-    return replace(raw, labels=calibrate(raw.labels, concluded, validation.labels, raw.metric))
+    held_out = replace(raw, labels=calibrate(raw.labels, concluded, validation.labels, raw.metric))
+    return Tuned(replace(held_out, ngrams=final), held_out)
+
+
+def _ngrams(
+    language_models: Sequence[LanguageModel],
+    labels: Named,
+    train: Examples,
+    validation: Examples,
+    text: Documents | None,
+    settings: ClassifierTuning,
+    runtime: Runtime,
+) -> tuple[Ngrams, Ngrams]:
+    """Those that have not met the validation rows, and those to keep."""
+    documents, given, tokenizer = train.columns[0], train.labels, language_models[0].tokenizer
+    may_guess = settings.self_training and not settings.from_scratch
+    sample = worth_guessing(text, len(given), settings.seed) if may_guess and text else None
+    if sample and isinstance(labels, Classes):
+        guesses = guessed_classes(language_models, labels, documents, given, sample, runtime)
+        documents, given = documents.followed_by(sample), np.append(given, guesses)
+    held_out = learn_ngrams(documents, membership(given, labels.numbers), tokenizer)
+    if not settings.learn_validation or len(validation.labels) < LEAST_NEW_ROWS * len(train.labels):
+        return held_out, held_out
+    documents, given = documents.followed_by(validation.columns[0]), np.append(given, validation.labels)
+    return held_out, learn_ngrams(documents, membership(given, labels.numbers), tokenizer, like=held_out)
 
 
 def _lesson(

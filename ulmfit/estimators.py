@@ -96,7 +96,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         # Training seeds torch, which must not make the caller's own random numbers repeat.
         with show_progress() if self.verbose else nullcontext(lambda _: None) as listener, torch.random.fork_rng([]):
             starts = recipe.starting_models(self.start, self.size)
-            self.model_ = recipe.train(starts, task, *recipe.split(usable, task), more, source, listener)
+            self.model_ = recipe.train(starts, task, *recipe.split(usable, task), more, source, listener).model
         return self
 
     def _estimates(self, texts: Any) -> np.ndarray:

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import pandas as pd
 
-from ulmfit.classifier import Classifier
-from ulmfit.classifier_tuning import ClassifierTuning, Examples, finetune_classifier
+from ulmfit.classifier_tuning import ClassifierTuning, Examples, Tuned, finetune_classifier
 from ulmfit.columns import Origin
 from ulmfit.errors import UserError
 from ulmfit.hardware import Hardware
@@ -52,7 +51,7 @@ class Recipe(Validation):
         origin: Origin,
         listener: Listener,
         checkpoints: Checkpoints | None = None,
-    ) -> Classifier:
+    ) -> Tuned:
         require_suitable(self.finetune_classifier.metric, task)
         self.finetune_classifier.averaging.require_validation(len(validation) > 0)
         outputs = learn_labels(task, train["label"].to_numpy()).outputs

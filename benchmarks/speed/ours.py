@@ -77,7 +77,7 @@ def _classifier(rows: Rows, batch_size: int, runtime: Runtime, epochs: float, li
     )
     train = Examples([rows.documents], rows.labels)
     nothing = Examples([Documents.encode([], start.tokenizer)], rows.labels[:0])
-    return finetune_classifier([start], "single", train, nothing, settings, runtime, listener)
+    return finetune_classifier([start], "single", train, nothing, settings, runtime, listener).model
 
 
 def prediction(rows: Rows, runtime: Runtime, *, singly: bool) -> Job:

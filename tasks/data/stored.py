@@ -46,7 +46,8 @@ class Prepared:
     def write(self, tables: dict[str, pd.DataFrame], facts: Facts) -> None:
         write_json(self.folder / "facts.json", asdict(facts))
         # Training depends on this part alone, so that new test rows or a new note do not repeat it.
-        write_json(self.folder / "task.json", {"task": facts.task, "origin": facts.origin})
+        few_labels = "few_labels" in facts.caveats
+        write_json(self.folder / "task.json", {"task": facts.task, "origin": facts.origin, "few_labels": few_labels})
         for split, table in tables.items():
             table.to_parquet(self.folder / f"{split}.parquet", index=False)
 

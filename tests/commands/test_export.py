@@ -73,7 +73,7 @@ def test_it_holds_adaptive_embeddings_and_the_last_state_and_refuses_words(tmp_p
         tokenizer = train_tokenizer(texts, TokenizerTraining(unit=unit, vocabulary_size=400))
         train = Examples([Documents.encode(texts, tokenizer)], np.array(labels, object))
         starts = [LanguageModel.random(tokenizer, way, adaptive, 0, train.columns[0]) for way in get_args(Direction)]
-        finetune_classifier(starts, "single", train, train, settings, tiny.CPU, tiny.ignore).save(tmp_path / unit)
+        finetune_classifier(starts, "single", train, train, settings, tiny.CPU, tiny.ignore).model.save(tmp_path / unit)
     expected = Classifier.load(tmp_path / "subword").estimates_for([texts], tiny.CPU)
     assert expected.std() > 0.3
     np.testing.assert_allclose(exported(tmp_path / "subword", tmp_path, texts), expected, atol=0.06)

@@ -62,6 +62,14 @@ def test_a_test_file_is_scored_and_changes_nothing_in_the_model(train, file, tmp
     assert hashes(tmp_path / "model", "") != hashes(tmp_path / "plain", "")
 
 
+def test_all_rows_are_learnt_but_none_is_scored_after_that(train, tmp_path):
+    tiny.noise(300).to_csv(file := tmp_path / "rows.csv")
+    printed = train(file, tmp_path / "model", "--set", "finetune_classifier.epochs=0").stdout
+    assert float(re.search(r"^ *ulmfit +([\d.]+)", printed, re.MULTILINE)[1]) < 80
+    assert "saved model has since learnt them" in printed
+    assert json.loads(ulmfit("evaluate", tmp_path / "model", file, "--json").stdout)["accuracy"] > 0.98
+
+
 def test_two_rows_train(train, tmp_path):
     tiny.table(2).to_csv(tmp_path / "rows.csv")
     assert "No rows were held out" in train(tmp_path / "rows.csv", tmp_path / "model").stderr

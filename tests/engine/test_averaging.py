@@ -92,7 +92,9 @@ def test_batch_norm_statistics_are_those_of_the_averaged_weights(validated):
     train = tiny.examples(labels, texts)
     validation = train if validated else tiny.examples([], [])
     settings = ClassifierTuning(epochs=3, fewest_steps=4, learning_rate=0.03, averaging=Averaging(kind="ema"))
-    model = finetune_classifier([tiny.language_model()], "single", train, validation, settings, tiny.CPU, tiny.ignore)
+    model = finetune_classifier(
+        [tiny.language_model()], "single", train, validation, settings, tiny.CPU, tiny.ignore
+    ).model
     network, everything = model.networks["forward"], Texts(train.columns[0], torch.arange(128).numpy(), "forward")
     draw = network.encoder.draw(128, NO_DROPOUT, torch.float32)
     depths, real, _ = read(network.encoder, everything, draw, Span.for_gradients(1024))

@@ -43,7 +43,7 @@ def job(file, changes=PLAIN, at_report=lambda number: None, fingerprint="inputs"
             at_report(next(new))
 
     with Checkpoints(file, fingerprint).kept() as checkpoints:
-        model = recipe.train(starts, "single", train, validation, pd.DataFrame(), Origin(), listen, checkpoints)
+        model = recipe.train(starts, "single", train, validation, pd.DataFrame(), Origin(), listen, checkpoints).model
     return [network.state_dict() for network in model.networks.values()], reports, next(new)
 
 

@@ -22,7 +22,7 @@ NEW_TEXTS, NEW_LABELS = tiny.rows(60, seed=1)
 def trained(train, task="single", directions=("forward",), settings=SETTINGS, runtime=tiny.CPU):
     models = [tiny.language_model(direction) for direction in directions]
     nothing = tiny.examples([], *[[]] * len(train.columns))
-    return finetune_classifier(models, task, train, nothing, settings, runtime, tiny.ignore)
+    return finetune_classifier(models, task, train, nothing, settings, runtime, tiny.ignore).model
 
 
 def estimates(model, *columns):
@@ -178,7 +178,7 @@ def test_one_lucky_hit_on_a_rare_label_does_not_keep_an_early_epoch(monkeypatch,
     monkeypatch.setattr("ulmfit.classifier_tuning.fit", lambda lesson, *_: lessons.append(lesson))
     train, validation = (Examples([tiny.documents(TEXTS[:60])], labels) for labels in (in_form(LABELS[:60]), actual))
     settings = replace(SETTINGS, metric="macro_f1")
-    model = finetune_classifier([tiny.language_model()], task, train, validation, settings, tiny.CPU, tiny.ignore)
+    model = finetune_classifier([tiny.language_model()], task, train, validation, settings, tiny.CPU, tiny.ignore).model
     early, last = (
         model.labels.scores(actual, in_form(["fruit"] * (60 - tools) + ["tool"] * tools)) for tools in (3, 0)
     )
@@ -195,7 +195,7 @@ from tests import tiny
 from ulmfit.classifier_tuning import ClassifierTuning, finetune_classifier
 texts, labels = tiny.rows(8)
 rows = tiny.examples(labels, texts)
-model = finetune_classifier([tiny.language_model()], "single", rows, rows, ClassifierTuning(), tiny.CPU, tiny.ignore)
+model, _ = finetune_classifier([tiny.language_model()], "single", rows, rows, ClassifierTuning(), tiny.CPU, tiny.ignore)
 print(len(model.predict([texts], tiny.CPU)))
 """
 

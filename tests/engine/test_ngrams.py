@@ -39,7 +39,7 @@ def keys_of(text):
 
 
 def trained(task, train, settings=UNTRAINED):
-    return finetune_classifier([tiny.language_model()], task, train, train, settings, tiny.CPU, tiny.ignore)
+    return finetune_classifier([tiny.language_model()], task, train, train, settings, tiny.CPU, tiny.ignore).model
 
 
 @given(some_texts, some_texts)
@@ -137,6 +137,33 @@ def test_they_carry_a_model_whose_networks_know_nothing(task, tmp_path):
     assert list(found) == [label if task == "single" else sorted([label, "thing"]) for label in NEW_LABELS]
     alone = trained(task, train, replace(UNTRAINED, ngrams=False))
     assert alone.labels.scores(labels, alone.predict([TEXTS], tiny.CPU))["accuracy"] < 0.8
+
+
+@pytest.mark.parametrize("task", ["single", "multi"])
+def test_the_kept_model_learns_the_validation_rows_and_the_one_to_score_does_not(task, monkeypatch):
+    def examples(texts, labels):
+        return Examples([tiny.documents(texts)], objects(labels if task == "single" else ([each] for each in labels)))
+
+    def tuned(settings=UNTRAINED):
+        train, validation = examples(TEXTS, LABELS), examples(["7", "9", "5"] * 5, ["fruit", "tool", "unseen"] * 5)
+        return finetune_classifier([tiny.language_model()], task, train, validation, settings, tiny.CPU, tiny.ignore)
+
+    def lead(model):
+        seven, nine = model.ngrams.margins_of(tiny.documents(["7", "9"]))
+        return float(seven[0] - nine[0])
+
+    model, held_out = tuned()
+    assert lead(model) > 0.5
+    assert lead(held_out) == lead(tuned(replace(UNTRAINED, learn_validation=False)).model) == 0
+    assert model.labels == held_out.labels
+    monkeypatch.setattr("ulmfit.classifier_tuning.LEAST_NEW_ROWS", 0.1)
+    assert lead(tuned().model) == 0
+
+
+def test_the_validation_rows_do_not_cost_a_model_its_runs(monkeypatch):
+    train = tiny.examples(LABELS, TEXTS)
+    monkeypatch.setattr(ngrams, "MOST_TOKENS", ngrams.RUNS_COST * len(train.columns[0].ids))
+    assert (trained("single", train).ngrams.keys >= RUNS).any()
 
 
 def test_pairs_and_numbers_have_none():

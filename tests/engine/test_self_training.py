@@ -35,7 +35,9 @@ some_texts = st.lists(st.sampled_from(["", "plum", "the old saw", "é"]), max_si
 def trained(settings=UNTRAINED, task="single", labels=LABELS, unlabelled=UNLABELLED):
     rows = replace(tiny.examples(LABELS, TEXTS), labels=objects(labels))
     text = tiny.documents([*TEXTS, *unlabelled])
-    return finetune_classifier([tiny.language_model()], task, rows, rows, settings, tiny.CPU, tiny.ignore, text=text)
+    return finetune_classifier(
+        [tiny.language_model()], task, rows, rows, settings, tiny.CPU, tiny.ignore, text=text
+    ).model
 
 
 def lead_of_fruit(model):

@@ -161,7 +161,7 @@ def test_a_classifier_keeps_the_bands_and_their_order(tmp_path, from_scratch):
         tiny.examples(labels, texts),
     )
     settings = ClassifierTuning(epochs=0, from_scratch=from_scratch)
-    finetune_classifier([start], "single", train, train, settings, tiny.CPU, tiny.ignore).save(tmp_path)
+    finetune_classifier([start], "single", train, train, settings, tiny.CPU, tiny.ignore).model.save(tmp_path)
     embedding = Classifier.load(tmp_path).networks["forward"].encoder.embedding
     counts = train.columns[0].counts(len(start.tokenizer))
     assert (np.diff(counts[embedding.ranks.argsort()]) <= 0).all()

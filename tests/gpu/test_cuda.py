@@ -146,7 +146,7 @@ class OnCuda(unittest.TestCase):
             train = tiny.examples(labels, *columns)
             model = finetune_classifier(
                 [tiny.language_model()], "single", train, train, settings, self.runtime, tiny.ignore
-            )
+            ).model
             self.assertGreater(np.mean(model.predict(columns, self.runtime) == labels), 0.9)
             long = [tiny.documents([*texts, " ".join(texts), " ".join(texts[:9])])] * len(columns)
             on_gpu, on_cpu = (model.estimates(long, runtime) for runtime in (self.runtime, tiny.CPU))

@@ -67,6 +67,24 @@ def test_the_workspace_and_the_one_command_make_the_same_model(finished, tmp_pat
     assert json.loads(scores) == read_json(folder / "metrics/my-tickets.json")
 
 
+def test_validation_rows_are_scored_before_they_are_learnt_and_never_add_to_few_labels(tmp_path, tiny_start):
+    def accuracies():
+        """On the validation rows: as recorded, and of the stored model."""
+        repro(folder, "finetune_classifier@noise")
+        rows = pd.read_parquet(folder / "work/prepared/noise/validation.parquet")
+        recorded = read_json(folder / "metrics/finetune_classifier/noise.json")["validation_accuracy"]
+        return recorded, load(folder / "models/noise").score(rows["text0"].tolist(), rows["label"])
+
+    tiny.noise(400).to_csv(tmp_path / "noise.csv")
+    settings = [*SETTINGS, "finetune_classifier.epochs=0"]
+    folder = init(tmp_path / "ws", "--data", tmp_path / "noise.csv", "--from", tiny_start, settings=settings)
+    recorded, stored = accuracies()
+    assert recorded < 0.7 < 0.9 < stored
+    edit_params(folder, lambda params: params["targets"]["noise"]["source"].update(most_labels=200))
+    recorded, stored = accuracies()
+    assert recorded == stored < 0.7
+
+
 def test_a_linked_file_is_followed_as_it_changes(finished):
     folder, file = finished[0], finished[0].parent / "more.txt"
     earlier = file.read_text()

@@ -77,13 +77,15 @@ def train(data: Data, output: Path, recipe: Recipe, start: Path | None, size: Si
     runtime, starts = recipe.hardware.activate(), recipe.starting_models(start, size)
     labelled = data.labelled()
     rows, validation = recipe.split(labelled.rows, labelled.task)
-    scored, caveat = _held_out(data, labelled, validation)
+    scored, caveat = _rows_to_score(data, labelled, validation)
     unlabeled, reports = without(data.more_text(), [scored]), list[Report]()
     inputs = _fingerprint(recipe, runtime, starts, labelled.task, [rows, validation, unlabeled])
     checkpoint = output.resolve().with_name(f".{output.resolve().name}.checkpoint")
     with Checkpoints(checkpoint, inputs).kept() as checkpoints, show_progress() as progress:
         listener = broadcast(progress, reports.append)
-        model = recipe.train(starts, labelled.task, rows, validation, unlabeled, labelled.origin, listener, checkpoints)
+        model, held_out = recipe.train(
+            starts, labelled.task, rows, validation, unlabeled, labelled.origin, listener, checkpoints
+        )
         model.save(output)
     report.unlink(missing_ok=True)  # it tells of the model that was just replaced
     print(f"Model: {output}", flush=True)
@@ -93,6 +95,8 @@ def train(data: Data, output: Path, recipe: Recipe, start: Path | None, size: Si
         tell(["No rows were held out, so there are no scores and no report. Add rows, or give --test."])
         return
 
+    if not data.test and held_out.ngrams is not model.ngrams:
+        model, caveat = held_out, f"{caveat} The saved model has since learnt them too."
     evaluation = Evaluation.of(model, scored, runtime)
     baseline = ngram_predictions(model.labels, labelled.rows if data.test else rows, scored)
     rivals = {} if baseline is None else {"n-grams": baseline}
@@ -123,7 +127,7 @@ def _fingerprint(
     return digest.hexdigest()
 
 
-def _held_out(data: Data, labelled: Labelled, validation: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+def _rows_to_score(data: Data, labelled: Labelled, validation: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The rows to score, and what a reader of their scores should know."""
     if not data.test:
         return validation, (
