@@ -144,6 +144,7 @@ finetune_classifier:            # each target's classifier
   metric: auto                  # chooses the epoch to keep, the thresholds and the champion; auto: by the labels
   from_scratch: false           # start from random weights, not from the language model's
   ngrams: true                  # blend in a linear model over n-grams; not for pairs or numbers
+  character_runs: true          # with little text, the n-grams include runs of characters
   self_training: true           # with few labels, the n-grams also learn guesses on unlabelled text
   learn_validation: true        # in the end, the n-grams also learn the validation rows
   head:                         # on top of the encoder

@@ -63,6 +63,7 @@ class ClassifierTuning(Training):
     ] = "auto"
     from_scratch: Annotated[bool, About("start from random weights, not from the language model's")] = False
     ngrams: Annotated[bool, About("blend in a linear model over n-grams; not for pairs or numbers")] = True
+    character_runs: Annotated[bool, About("with little text, the n-grams include runs of characters")] = True
     self_training: Annotated[bool, About("with few labels, the n-grams also learn guesses on unlabelled text")] = True
     learn_validation: Annotated[bool, About("in the end, the n-grams also learn the validation rows")] = True
     head: Annotated[Head, About("on top of the encoder")] = Head()
@@ -153,11 +154,13 @@ def _ngrams(
     if sample and isinstance(labels, Classes):
         guesses = guessed_classes(language_models, labels, documents, given, sample, runtime)
         documents, given = documents.followed_by(sample), np.append(given, guesses)
-    held_out = learn_ngrams(documents, membership(given, labels.numbers), tokenizer)
+    runs = None if settings.character_runs else False
+    held_out = learn_ngrams(documents, membership(given, labels.numbers), tokenizer, runs)
     if not settings.learn_validation or len(validation.labels) < LEAST_NEW_ROWS * len(train.labels):
         return held_out, held_out
     documents, given = documents.followed_by(validation.columns[0]), np.append(given, validation.labels)
-    return held_out, learn_ngrams(documents, membership(given, labels.numbers), tokenizer, like=held_out)
+    runs = held_out.spellings is not None  # so that one blend suits both
+    return held_out, learn_ngrams(documents, membership(given, labels.numbers), tokenizer, runs)
 
 
 def _lesson(

@@ -66,16 +66,17 @@ class Ngrams(NamedTuple):
         return margins
 
 
-def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer, like: Ngrams | None = None) -> Ngrams:
+def learn_ngrams(documents: Documents, given: Any, tokenizer: Tokenizer, runs: bool | None = None) -> Ngrams:
     """`given` is a sparse matrix with a one for each of a row's labels. Of very much text, it takes a sample.
 
-    Little text gets runs too. With `like`, it has runs if that model has, so that one blend suits both.
+    Unless `runs` says otherwise, only little text gets runs of characters.
     """
     labels, order = given.shape[1], stratified_order(np.ravel(given.argmax(1)), seed=0)
     lengths, most_tokens = documents.lengths().clip(max=MOST_ROW_TOKENS), min(MOST_TOKENS, MOST_WORK // labels)
     sample = order[: np.searchsorted(lengths[order].cumsum(), most_tokens) + 1]
-    has_runs = like.spellings is not None if like else lengths.sum() * RUNS_COST <= most_tokens
-    spellings = spellings_of(tokenizer) if has_runs else None
+    if runs is None:
+        runs = bool(lengths.sum() * RUNS_COST <= most_tokens)
+    spellings = spellings_of(tokenizer) if runs else None
     batches = [(rows, keys_in(ids, spellings).numpy()) for rows, ids in _batches(documents, sample, lengths[sample])]
     rows, keys, present = _presence(batches, MOST_WEIGHTS // labels)
     rarities = np.log((1 + len(rows)) / (1 + present.count_nonzero(0))) + 1

@@ -90,11 +90,12 @@ def test_a_stem_counts_however_the_tokenizer_cuts_it():
     assert margins[0, 0] > 0.1 > -0.1 > margins[1, 0]
 
 
-@pytest.mark.parametrize("cost", [1, 10**9], ids=["little text", "much text"])
-def test_only_little_text_gets_runs_and_a_stored_model_finds_them_again(cost, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("cost", "wanted"), [(1, True), (10**9, True), (1, False)], ids=["little", "much", "off"])
+def test_only_little_text_gets_runs_and_a_stored_model_finds_them_again(cost, wanted, tmp_path, monkeypatch):
     monkeypatch.setattr(ngrams, "RUNS_COST", cost)
-    model, texts = trained("single", tiny.examples(LABELS, TEXTS)), tiny.documents(NEW_TEXTS)
-    assert (model.ngrams.keys >= RUNS).any() == (cost == 1)
+    model = trained("single", tiny.examples(LABELS, TEXTS), replace(UNTRAINED, character_runs=wanted))
+    texts = tiny.documents(NEW_TEXTS)
+    assert (model.ngrams.keys >= RUNS).any() == (cost == 1 and wanted)
     model.save(tmp_path / "model")
     assert torch.equal(Classifier.load(tmp_path / "model").ngrams.margins_of(texts), model.ngrams.margins_of(texts))
 
