@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ulmfit.hardware import Runtime
-from ulmfit.kernels.memory import reusing_memory
+from ulmfit.kernels.memory import Sweeper, reusing_memory
 from ulmfit.team import Team
 from ulmfit.training.averaging import Average, copied_weights
 from ulmfit.training.checkpoints import Checkpoints, Stateful
@@ -83,7 +83,7 @@ def fit(
     if checkpoints:
         checkpoints.begin(name, parts)
     thawed_at = partial(thawed_groups, settings.unfreezing, len(groups), settings.thaw_epochs, lesson.epochs)
-    thawed = None
+    thawed, sweeper = None, Sweeper()
     for epoch, count in enumerate(plan):
         if (done := meter.step - sum(plan[:epoch])) >= count:
             continue
@@ -103,6 +103,7 @@ def fit(
                 average.check(lesson.merit(validate()))
                 network.train()
             average.update(meter.step)
+            sweeper.after_step()
         with average.applied(lesson.refresh):
             if scores := validate():
                 meter.report({f"validation_{name}": value for name, value in scores.items()} | average.facts())
